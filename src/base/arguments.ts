@@ -1,0 +1,35 @@
+import { inspect } from "node:util";
+import { RdmaError } from "./errors.js";
+
+/** A caller's value as it may appear in a message: short, and with control characters escaped. */
+export function quote(value: unknown): string {
+  return inspect(value, { depth: 0, breakLength: Number.POSITIVE_INFINITY, maxStringLength: 80, maxArrayLength: 4 });
+}
+
+export function invalidArgument(name: string, expected: string, value: unknown): RdmaError {
+  return new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `${name} must be ${expected}, not ${quote(value)}`);
+}
+
+export function checkInteger(name: string, value: number, min: number, max: number): number {
+  if (Number.isInteger(value) && value >= min && value <= max) return value;
+  throw invalidArgument(name, `an integer from ${min} to ${max}`, value);
+}
+
+/** Like {@link checkInteger}, where too much is the device's limit rather than the caller's slip. */
+export function checkLimit(name: string, value: number, min: number, limit: number): number {
+  if (value > limit) throw new RdmaError("ERR_RDMA_LIMIT", `${name} is ${value}, past the limit of ${limit}`);
+  return checkInteger(name, value, min, limit);
+}
+
+export function checkUint64(name: string, value: bigint): bigint {
+  if (typeof value === "bigint" && BigInt.asUintN(64, value) === value) return value;
+  throw invalidArgument(name, "a bigint from 0n to 2n ** 64n - 1n", value);
+}
+
+/** Refuses a misspelt option, which would otherwise be ignored in silence. */
+export function checkOptionNames(what: string, options: object, known: readonly string[]): void {
+  if (typeof options !== "object" || options === null) throw invalidArgument(what, "an object", options);
+  const unknown = Object.keys(options).find((name) => !known.includes(name));
+  if (unknown === undefined) return;
+  throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `${what} cannot hold ${quote(unknown)}; use ${known.join(", ")}`);
+}

@@ -1,0 +1,54 @@
+import type { IpAddress } from "../wire/ip-address.js";
+
+export type QpType = "rc";
+export type QpState = "reset" | "init" | "rtr" | "rts" | "sqd" | "sqe" | "error";
+
+export const PATH_MTUS = [256, 512, 1024, 2048, 4096] as const;
+export type PathMtu = (typeof PATH_MTUS)[number];
+
+/** Where a QP's packets go: the part of `ibv_ah_attr` that RoCEv2 uses. */
+export interface Route {
+  readonly source: IpAddress;
+  readonly destination: IpAddress;
+}
+
+/** `ibv_qp_attr`. A change is a `Partial` of this: the fields present are the attribute mask. */
+export interface QpAttributes {
+  state: QpState;
+  /** A change is refused unless the QP is in this state. */
+  currentState: QpState;
+  port: number;
+  pkeyIndex: number;
+  /** The remote `Access` rights that the QP lets through. */
+  access: number;
+  route: Route;
+  pathMtu: PathMtu;
+  destQpNum: number;
+  rqPsn: number;
+  sqPsn: number;
+  maxRdAtomic: number;
+  maxDestRdAtomic: number;
+  /** The coded wait that our RNR NAKs ask for. */
+  minRnrTimer: number;
+  /** An acknowledgement is overdue after 4.096 us * 2 ** timeout; 0 means never. */
+  timeout: number;
+  retryCount: number;
+  /** 7 means forever. */
+  rnrRetry: number;
+  /** Not in verbs: also resend as soon as the measured round trip suggests a loss, without using up a retry. */
+  earlyRetry: boolean;
+  /** Raise "sqDrained" when the SQD state has let the started requests finish. */
+  notifyDrained: boolean;
+}
+
+export type QpChange = Partial<QpAttributes>;
+
+/** Defaults that recover from loss in milliseconds, yet outlast a peer that stalls: 8 tries of 2.1 s. */
+export const PATIENT_DEFAULTS = {
+  timeout: 19,
+  retryCount: 7,
+  rnrRetry: 7,
+  minRnrTimer: 12,
+  maxRdAtomic: 16,
+  maxDestRdAtomic: 16,
+} as const;

@@ -1,0 +1,136 @@
+import { RdmaError } from "../base/errors.js";
+import type { AsyncEvent } from "./events.js";
+
+/** Each kind with its name in messages. Users come before what they use, so this is also the order of release. */
+const KIND_NAMES = { cm_id: "CM id", qp: "QP", mr: "MR", cq: "CQ", pd: "PD" } as const;
+
+export type ResourceKind = keyof typeof KIND_NAMES;
+
+const KINDS = Object.keys(KIND_NAMES) as ResourceKind[];
+
+function byKind<Value>(create: () => Value): Record<ResourceKind, Value> {
+  return Object.fromEntries(KINDS.map((kind) => [kind, create()])) as Record<ResourceKind, Value>;
+}
+
+/** Counts and numbers the resources of one device. */
+export class Registry {
+  readonly contexts = new Set<Context>();
+  readonly #live = byKind(() => 0);
+  readonly #lastId = byKind(() => 0);
+
+  constructor(private readonly limits: Readonly<Record<ResourceKind, number>>) {}
+
+  /** Refuses one resource too many. Call it before allocating anything for the resource. */
+  checkRoom(kind: ResourceKind): void {
+    if (this.#live[kind] < this.limits[kind]) return;
+    const name = KIND_NAMES[kind];
+    throw new RdmaError("ERR_RDMA_LIMIT", `The device has its limit of ${this.limits[kind]} ${name}s; close one first`);
+  }
+
+  admit(kind: ResourceKind): number {
+    this.checkRoom(kind);
+    this.#live[kind]++;
+    return ++this.#lastId[kind];
+  }
+
+  discharge(kind: ResourceKind): void {
+    this.#live[kind]--;
+  }
+}
+
+/** One opening of a device (`ibv_context`). It owns resources, and hears their events. */
+export class Context {
+  readonly resources = byKind(() => new Set<Resource>());
+
+  /** @param onEvent Called from within the engine, so it must not call back into the device. */
+  constructor(
+    readonly registry: Registry,
+    readonly onEvent: (event: AsyncEvent) => void,
+  ) {
+    registry.contexts.add(this);
+  }
+
+  close(): void {
+    for (const kind of KINDS) for (const resource of this.resources[kind]) resource.destroy();
+    this.registry.contexts.delete(this);
+  }
+}
+
+/** Anything that a context owns. It cannot be destroyed while another resource uses it. */
+export abstract class Resource {
+  readonly id: number;
+  #context: Context;
+  #uses: readonly Resource[] = [];
+  #users: Set<Resource> | undefined;
+  #destroyed = false;
+
+  constructor(
+    readonly kind: ResourceKind,
+    context: Context,
+    uses: readonly Resource[] = [],
+  ) {
+    this.id = context.registry.admit(kind);
+    this.#context = context;
+    context.resources[kind].add(this);
+    this.use(uses);
+  }
+
+  get context(): Context {
+    return this.#context;
+  }
+
+  get destroyed(): boolean {
+    return this.#destroyed;
+  }
+
+  get users(): Iterable<Resource> {
+    return this.#users ?? [];
+  }
+
+  /** What messages call it, such as "MR 7". */
+  get name(): string {
+    return `${KIND_NAMES[this.kind]} ${this.id}`;
+  }
+
+  /** Hands it to another context of the same device, as `rdma_migrate_id` does. */
+  moveTo(context: Context): void {
+    this.#context.resources[this.kind].delete(this);
+    this.#context = context;
+    context.resources[this.kind].add(this);
+  }
+
+  checkOpen(): void {
+    if (this.#destroyed) throw new RdmaError("ERR_RDMA_CLOSED", `${this.name} is closed`);
+  }
+
+  checkUnused(action: string): void {
+    const [user] = this.users;
+    if (user === undefined) return;
+    const others = (this.#users?.size ?? 1) - 1;
+    const who = others === 0 ? `${user.name} uses it; close that` : `${user.name} and ${others} more use it; close those`;
+    throw new RdmaError("ERR_RDMA_IN_USE", `Cannot ${action} ${this.name} while ${who} first`);
+  }
+
+  /** Does nothing the second time. */
+  destroy(): void {
+    if (this.#destroyed) return;
+    this.checkUnused("close");
+    this.#destroyed = true;
+    this.release();
+    this.use([]);
+    this.#context.resources[this.kind].delete(this);
+    this.#context.registry.discharge(this.kind);
+  }
+
+  /** Replaces the list of resources that this one keeps alive. */
+  protected use(resources: readonly Resource[]): void {
+    for (const used of this.#uses) used.#users?.delete(this);
+    this.#uses = resources;
+    for (const used of resources) {
+      used.#users ??= new Set();
+      used.#users.add(this);
+    }
+  }
+
+  protected abstract release(): void;
+}

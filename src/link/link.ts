@@ -1,0 +1,32 @@
+import type { IpAddress } from "../wire/ip-address.js";
+import type { PacketBatch } from "../wire/packet-batch.js";
+
+/** What a link is attached to. A wrapper passes on that of the link it wraps. */
+export interface LinkInfo {
+  /** The addresses that this end answers to: the device's GID table. */
+  readonly addresses: readonly IpAddress[];
+  readonly interfaceName: string;
+  /** The largest IP packet that the interface carries. */
+  readonly mtu: number;
+  /** How many bytes may wait to be received before packets are lost, as the kernel counts them. */
+  readonly receiveBufferSize: number;
+  /** The accelerations in use now, such as "gso" and "gro". */
+  readonly fastPaths: readonly string[];
+}
+
+/**
+ * Moves RoCEv2 packets, and may lose them. Times are in milliseconds on the caller's clock.
+ * A packet given to `send` carries the ICRC for IPv4 ID 0; a link that sends it under another ID corrects that.
+ */
+export interface Link {
+  readonly info: LinkInfo;
+  /** When `receive` should next be called even if nothing announces it; NEVER if it holds nothing back. */
+  readonly deadline: number;
+  /** Sets the one function to call when packets are waiting. It may be called from within any link's `send`. */
+  watch(onReadable: () => void): void;
+  /** Never throws or blocks. The batch may be altered, and is the caller's again on return. */
+  send(batch: PacketBatch, now: number): void;
+  /** The next waiting packets, valid until the next `receive` (a `send` leaves them alone); undefined if none wait. */
+  receive(now: number): PacketBatch | undefined;
+  close(): void;
+}

@@ -1,0 +1,56 @@
+import type { IpAddress } from "./ip-address.js";
+
+/** The UDP port that every RoCEv2 packet is sent to. Ours are sent from it too. */
+export const ROCE_PORT = 4791;
+
+/**
+ * RoCEv2 packets, from the BTH to the ICRC, in one reusable buffer. Packet `i` is described by entry `i` of each
+ * column. Appended packets lie end to end, so that a run of them can be handed to the kernel as it is.
+ */
+export class PacketBatch {
+  readonly bytes: Uint8Array;
+  readonly view: DataView;
+  readonly offset: Int32Array;
+  readonly length: Int32Array;
+  readonly sourcePort: Uint16Array;
+  readonly source: IpAddress[] = [];
+  readonly destination: IpAddress[] = [];
+  count = 0;
+
+  constructor(
+    byteCapacity: number,
+    readonly capacity: number,
+  ) {
+    this.bytes = new Uint8Array(byteCapacity);
+    this.view = new DataView(this.bytes.buffer);
+    this.offset = new Int32Array(capacity);
+    this.length = new Int32Array(capacity);
+    this.sourcePort = new Uint16Array(capacity);
+  }
+
+  /** Where the last packet ends. */
+  get end(): number {
+    return this.count === 0 ? 0 : this.offset[this.count - 1] + this.length[this.count - 1];
+  }
+
+  hasRoom(packets: number, bytes: number): boolean {
+    return this.count + packets <= this.capacity && this.end + bytes <= this.bytes.length;
+  }
+
+  /** Claims room for one more packet, and returns its offset. */
+  append(source: IpAddress, destination: IpAddress, length: number): number {
+    const at = this.end;
+    this.describe(at, length, source, ROCE_PORT, destination);
+    return at;
+  }
+
+  /** Lists a packet whose bytes are already in place. */
+  describe(at: number, length: number, source: IpAddress, sourcePort: number, destination: IpAddress): void {
+    const index = this.count++;
+    this.offset[index] = at;
+    this.length[index] = length;
+    this.source[index] = source;
+    this.sourcePort[index] = sourcePort;
+    this.destination[index] = destination;
+  }
+}

@@ -1,0 +1,24 @@
+import { defineConfig } from "vitest/config";
+
+export default defineConfig({
+  // Node 20 cannot parse `using`.
+  oxc: { target: "es2022" },
+  test: {
+    projects: [
+      {
+        extends: true,
+        test: {
+          name: "unit",
+          include: ["test/**/*.test.ts"],
+          exclude: ["test/interop/**"],
+          execArgv: ["--expose-gc"],
+          testTimeout: 60_000,
+        },
+      },
+      {
+        extends: true,
+        test: { name: "interop", include: ["test/interop/**/*.test.ts"], testTimeout: 180_000, fileParallelism: false },
+      },
+    ],
+  },
+});
