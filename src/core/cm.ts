@@ -43,7 +43,13 @@ export interface ProviderCmId extends Resource {
   readonly remote: Endpoint | undefined;
   /** Port 0 takes a free one. An unspecified address stands for all of the device's. */
   bind(local: Endpoint): void;
+  /** Requests past the backlog are dropped, and their senders try again. */
   listen(backlog: number): void;
+  /**
+   * Takes the id of a "connectRequest" out of its listener's backlog, as `rdma_get_cm_event` does. Until it is
+   * claimed or answered, it is destroyed along with the listener.
+   */
+  claim(): void;
   /** Chooses the peer, and binds if that has not been done: `rdma_resolve_addr` and `rdma_resolve_route`. */
   resolve(remote: Endpoint): void;
   /** `RDMA_OPTION_ID_ACK_TIMEOUT`: the `timeout` of this side's QP and, when connecting, of the peer's. */

@@ -1,0 +1,202 @@
+import { checkInteger, invalidArgument } from "../../../base/arguments.js";
+import { isRdmaError, RdmaError } from "../../../base/errors.js";
+import { Access } from "../../../core/access.js";
+import type { CmEvent, ConnectParameters, Endpoint, ProviderCmId } from "../../../core/cm.js";
+import type { QpChange, Route } from "../../../core/qp-attributes.js";
+import { type Context, Resource } from "../../../core/resource.js";
+import type { IpCmData } from "../../../wire/cm-ip.js";
+import type { CmMessage } from "../../../wire/cm-messages.js";
+import { RejectReason } from "../../../wire/cm-reject.js";
+import { IpAddress } from "../../../wire/ip-address.js";
+import { Conversation, type ConversationState } from "./conversation.js";
+import type { ConversationTable } from "./conversation-table.js";
+import type { CmHost } from "./host.js";
+import type { PortTable } from "./port-table.js";
+import { checkParameters, checkPrivateData, initAttributes } from "./terms.js";
+
+/** Linux's `net.rdma_ucm.max_backlog`. As there, it replaces a backlog that is larger, or not positive. */
+const MAX_BACKLOG = 1024;
+
+const ANY_PORT: Endpoint = { address: IpAddress.ipv4(0), port: 0 };
+
+type SetupState = "idle" | "bound" | "listening" | "resolved";
+type State = SetupState | ConversationState;
+
+const PEER_KNOWN: readonly State[] = ["requested", "responded", "accepted", "established"];
+
+/** What the ids of one device share. */
+export interface CmTables {
+  readonly host: CmHost;
+  readonly ports: PortTable<RoceCmId>;
+  readonly conversations: ConversationTable<Conversation>;
+}
+
+/** The application's end of the connection manager: addresses, the backlog, and which call is allowed when. */
+export class RoceCmId extends Resource implements ProviderCmId {
+  onEvent: (event: CmEvent) => void = () => {};
+  local: Endpoint | undefined;
+  remote: Endpoint | undefined;
+  #setup: SetupState = "idle";
+  #conversation: Conversation | undefined;
+  #ackTimeout: number | undefined;
+  #backlog = 0;
+  readonly #unclaimed = new Set<RoceCmId>();
+  #listener: RoceCmId | undefined;
+
+  constructor(
+    context: Context,
+    private readonly tables: CmTables,
+  ) {
+    super("cm_id", context);
+  }
+
+  get state(): State {
+    return this.#conversation?.state ?? this.#setup;
+  }
+
+  bind({ address, port }: Endpoint): void {
+    this.#checkState("bind", ["idle"]);
+    checkInteger("port", port, 0, 0xffff);
+    const { addresses } = this.tables.host;
+    if (!address.isUnspecified && !addresses.some((own) => own.equals(address))) {
+      throw new RdmaError(
+        "ERR_RDMA_ADDRESS_NOT_LOCAL",
+        `${address} is not an address of this device; use ${addresses.join(" or ")}, or open a device on ${address}`,
+      );
+    }
+    this.local = { address, port: this.tables.ports.bind({ address, port }, this) };
+    this.#setup = "bound";
+  }
+
+  listen(backlog: number): void {
+    this.#checkState("listen on", ["idle", "bound", "listening"]);
+    if (this.local === undefined) this.bind(ANY_PORT);
+    this.#backlog = backlog > 0 ? Math.min(backlog, MAX_BACKLOG) : MAX_BACKLOG;
+    this.#setup = "listening";
+  }
+
+  /** Makes an id for a request to this listener, unless the backlog or the device is full. */
+  admit(request: CmMessage<"REQ">, { sourcePort, privateData }: IpCmData, local: Endpoint, peer: IpAddress): boolean {
+    if (this.#unclaimed.size >= this.#backlog) return false;
+    let id: RoceCmId;
+    try {
+      id = new RoceCmId(this.context, this.tables);
+    } catch (error) {
+      if (isRdmaError(error, "ERR_RDMA_LIMIT")) return false;
+      throw error;
+    }
+    id.local = local;
+    id.remote = { address: peer, port: sourcePort };
+    id.#listener = this;
+    this.#unclaimed.add(id);
+    const parameters = id.#converse({ source: local.address, destination: peer }).takeRequest(request, privateData);
+    this.onEvent({ type: "connectRequest", id, parameters });
+    return true;
+  }
+
+  claim(): void {
+    if (this.#listener !== undefined) this.#listener.#unclaimed.delete(this);
+    this.#listener = undefined;
+  }
+
+  resolve({ address, port }: Endpoint): void {
+    this.#checkState("resolve", ["idle", "bound"]);
+    checkInteger("port", port, 0, 0xffff);
+    if (address.isMulticast) throw invalidArgument("The peer's address", "a unicast address", String(address));
+    const source = this.#sourceToward(address);
+    if (this.local === undefined) this.bind({ address: source, port: 0 });
+    this.local = { address: source, port: (this.local as Endpoint).port };
+    this.remote = { address: address.isUnspecified ? source : address, port };
+    this.#setup = "resolved";
+  }
+
+  setAckTimeout(timeout: number): void {
+    this.checkOpen();
+    this.#ackTimeout = checkInteger("timeout", timeout, 0, 31);
+    if (this.#conversation !== undefined) this.#conversation.terms.ackTimeout = timeout;
+  }
+
+  qpAttributes(state: "init" | "rtr" | "rts"): QpChange {
+    const allowed: readonly State[] =
+      state === "init" ? ["bound", "resolved", "connecting", ...PEER_KNOWN] : PEER_KNOWN;
+    this.#checkState(`get the ${state.toUpperCase()} attributes of`, allowed);
+    return this.#conversation?.terms.qpAttributes(state) ?? initAttributes(Access.none);
+  }
+
+  connect(parameters: ConnectParameters): void {
+    this.#checkState("connect", ["resolved"]);
+    checkParameters("connect", parameters);
+    const [local, remote] = [this.local, this.remote] as Endpoint[];
+    this.#converse({ source: local.address, destination: remote.address }).connect(parameters, local.port, remote);
+  }
+
+  accept(parameters: ConnectParameters): void {
+    const conversation = this.#conversationIn("accept", ["requested"]);
+    checkParameters("accept", parameters);
+    this.claim();
+    conversation.accept(parameters);
+  }
+
+  establish(): void {
+    this.#conversationIn("establish", ["responded"]).establish();
+  }
+
+  reject(privateData: Uint8Array): void {
+    const conversation = this.#conversationIn("reject", ["requested", "responded"]);
+    checkPrivateData("reject", privateData);
+    this.claim();
+    conversation.reject(RejectReason.consumer, privateData);
+  }
+
+  disconnect(): void {
+    this.checkOpen();
+    if (this.state === "disconnecting" || this.#conversation?.wasDisconnected) return;
+    this.#conversationIn("disconnect", ["accepted", "established"]).disconnect();
+  }
+
+  protected release(): void {
+    this.claim();
+    for (const id of this.#unclaimed) id.destroy();
+    if (this.local !== undefined) this.tables.ports.unbind(this.local.port, this);
+    this.#conversation?.abandon();
+  }
+
+  #converse(route: Route): Conversation {
+    const conversation = new Conversation(this.tables.host, this.tables.conversations, route);
+    conversation.onEvent = (event) => this.onEvent(event);
+    conversation.terms.ackTimeout = this.#ackTimeout;
+    this.#conversation = conversation;
+    return conversation;
+  }
+
+  /** Prefers the destination itself, then an address that is as near or as far as it is. */
+  #sourceToward(destination: IpAddress): IpAddress {
+    const bound = this.local?.address;
+    const own = bound === undefined || bound.isUnspecified ? this.tables.host.addresses : [bound];
+    const usable = own.filter((address) => address.isIpv4 === destination.isIpv4);
+    const source =
+      usable.find((address) => address.equals(destination)) ??
+      usable.find((address) => address.isLoopback === destination.isLoopback) ??
+      usable.at(0);
+    if (source !== undefined) return source;
+    const family = destination.isIpv4 ? "IPv4" : "IPv6";
+    throw new RdmaError(
+      "ERR_RDMA_UNREACHABLE",
+      `${destination} cannot be reached from ${own.join(" or ")}; use a device with an ${family} address`,
+    );
+  }
+
+  #conversationIn(action: string, allowed: readonly ConversationState[]): Conversation {
+    this.#checkState(action, allowed);
+    return this.#conversation as Conversation;
+  }
+
+  #checkState(action: string, allowed: readonly State[]): void {
+    this.checkOpen();
+    if (allowed.includes(this.state)) return;
+    throw new RdmaError(
+      "ERR_RDMA_INVALID_STATE",
+      `Cannot ${action} ${this.name} in state ${this.state}; it must be ${allowed.join(" or ")}`,
+    );
+  }
+}

@@ -1,0 +1,17 @@
+import type { Counters } from "../../../base/counters.js";
+import type { Random } from "../../../base/random.js";
+import type { Timers } from "../../../base/timers.js";
+import type { PathMtu } from "../../../core/qp-attributes.js";
+import type { IpAddress } from "../../../wire/ip-address.js";
+
+/** What the connection manager needs of its device. */
+export interface CmHost {
+  readonly timers: Timers;
+  readonly random: Random;
+  readonly counters: Counters;
+  readonly addresses: readonly IpAddress[];
+  readonly pathMtu: PathMtu;
+  readonly nodeGuid: bigint;
+  /** Sends from QP1 to QP1. It copies the MAD, and may be called during a turn or between two. */
+  sendMad(source: IpAddress, destination: IpAddress, mad: Uint8Array): void;
+}

@@ -1,0 +1,181 @@
+import { checkInteger, checkLimit, invalidArgument } from "../../../base/arguments.js";
+import { RdmaError } from "../../../base/errors.js";
+import { Access, REMOTE_ACCESS } from "../../../core/access.js";
+import type { ConnectParameters, Endpoint } from "../../../core/cm.js";
+import { PATH_MTUS, type PathMtu, type QpChange, type Route } from "../../../core/qp-attributes.js";
+import { encodeIpCmData, IP_CM_HEADER_SIZE, PortSpace, toServiceId } from "../../../wire/cm-ip.js";
+import { CM_LAYOUTS, type CmMessage, TRANSPORT_RC } from "../../../wire/cm-messages.js";
+import type { CmHost } from "./host.js";
+
+const MAX_READ_DEPTH = 128;
+const MAX_24_BITS = 0xffffff;
+
+/** The coded times that rdma_cm uses on rxe: 0.5 s, and 134 ms. */
+const DEFAULT_ACK_TIMEOUT = 17;
+const ACK_DELAY = 15;
+
+/** Asks the peer to repeat its messages each second, 15 times: quick after a loss, yet longer than a stall of 10 s. */
+const RESPONSE_TIMEOUT = 18;
+const MAX_CM_RETRIES = 15;
+
+const PERMISSIVE_LID = 0xffff;
+const DEFAULT_PKEY = 0xffff;
+const HOP_LIMIT = 64;
+
+const PRIVATE_DATA_LIMITS = {
+  connect: CM_LAYOUTS.REQ.privateData.length - IP_CM_HEADER_SIZE,
+  accept: CM_LAYOUTS.REP.privateData.length,
+  reject: CM_LAYOUTS.REJ.privateData.length,
+};
+
+export function checkPrivateData(action: keyof typeof PRIVATE_DATA_LIMITS, privateData: Uint8Array): void {
+  if (!(privateData instanceof Uint8Array)) throw invalidArgument("privateData", "a Uint8Array", privateData);
+  const limit = PRIVATE_DATA_LIMITS[action];
+  if (privateData.length <= limit) return;
+  throw new RdmaError(
+    "ERR_RDMA_LIMIT",
+    `privateData is ${privateData.length} bytes, past the limit of ${limit} for ${action}; send the rest as a message`,
+  );
+}
+
+export function checkParameters(action: "connect" | "accept", parameters: ConnectParameters): void {
+  checkPrivateData(action, parameters.privateData);
+  checkInteger("qpNum", parameters.qpNum, 0, MAX_24_BITS);
+  checkLimit("responderResources", parameters.responderResources, 0, MAX_READ_DEPTH);
+  checkLimit("initiatorDepth", parameters.initiatorDepth, 0, MAX_READ_DEPTH);
+  checkInteger("retryCount", parameters.retryCount, 0, 7);
+  checkInteger("rnrRetry", parameters.rnrRetry, 0, 7);
+}
+
+export function initAttributes(access: number): QpChange {
+  return { state: "init", port: 1, pkeyIndex: 0, access };
+}
+
+/** The coded time nearest to the sum of two. Each step of the code doubles the time. */
+function addTimeouts(a: number, b: number): number {
+  return Math.min(31, Math.max(a, b) + (Math.abs(a - b) <= 1 ? 1 : 0));
+}
+
+type Offer<Kind extends "REQ" | "REP"> = Omit<Partial<CmMessage<Kind>>, "kind">;
+
+/** What the two sides agree on for their QPs, from this side's point of view. The REQ and the REP carry it. */
+export class Terms {
+  qpNum = 0;
+  destQpNum = 0;
+  pathMtu: PathMtu;
+  /** Overrides what the handshake settles on. */
+  ackTimeout: number | undefined;
+  /** A "starting PSN" is the first that its sender expects to receive. */
+  readonly #rqPsn: number;
+  #sqPsn = 0;
+  #responderResources = 0;
+  #initiatorDepth = 0;
+  #retryCount = 0;
+  #rnrRetry = 0;
+  #timeout = DEFAULT_ACK_TIMEOUT;
+
+  constructor(
+    private readonly host: CmHost,
+    readonly route: Route,
+  ) {
+    this.pathMtu = host.pathMtu;
+    this.#rqPsn = host.random() & MAX_24_BITS;
+  }
+
+  request(parameters: ConnectParameters, sourcePort: number, remote: Endpoint): Offer<"REQ"> {
+    const { source, destination } = this.route;
+    this.#retryCount = parameters.retryCount;
+    return {
+      ...this.#offer(parameters),
+      serviceId: toServiceId(PortSpace.tcp, remote.port),
+      transportType: TRANSPORT_RC,
+      remoteResponseTimeout: RESPONSE_TIMEOUT,
+      localResponseTimeout: RESPONSE_TIMEOUT,
+      maxCmRetries: MAX_CM_RETRIES,
+      retryCount: parameters.retryCount,
+      pkey: DEFAULT_PKEY,
+      pathMtu: PATH_MTUS.indexOf(this.pathMtu) + 1,
+      localLid: PERMISSIVE_LID,
+      remoteLid: PERMISSIVE_LID,
+      localGid: source,
+      remoteGid: destination,
+      hopLimit: HOP_LIMIT,
+      ackTimeout: this.ackTimeout || DEFAULT_ACK_TIMEOUT,
+      privateData: encodeIpCmData({ source, sourcePort, destination, privateData: parameters.privateData }),
+    };
+  }
+
+  reply(parameters: ConnectParameters): Offer<"REP"> {
+    return { ...this.#offer(parameters), targetAckDelay: ACK_DELAY, privateData: parameters.privateData };
+  }
+
+  takeRequest(request: CmMessage<"REQ">, privateData: Uint8Array): ConnectParameters {
+    this.pathMtu = PATH_MTUS[request.pathMtu - 1];
+    this.#retryCount = request.retryCount;
+    this.#timeout = Math.max(1, request.ackTimeout);
+    return this.#take(request, privateData);
+  }
+
+  takeReply(reply: CmMessage<"REP">): ConnectParameters {
+    this.#timeout = addTimeouts(DEFAULT_ACK_TIMEOUT, reply.targetAckDelay);
+    return this.#take(reply, reply.privateData);
+  }
+
+  qpAttributes(state: "init" | "rtr" | "rts"): QpChange {
+    switch (state) {
+      case "init":
+        return initAttributes(this.#responderResources > 0 ? REMOTE_ACCESS : Access.remoteWrite);
+      case "rtr":
+        return {
+          state,
+          route: this.route,
+          pathMtu: this.pathMtu,
+          destQpNum: this.destQpNum,
+          rqPsn: this.#rqPsn,
+          maxDestRdAtomic: this.#responderResources,
+          minRnrTimer: 0,
+        };
+      case "rts":
+        return {
+          state,
+          sqPsn: this.#sqPsn,
+          timeout: this.ackTimeout ?? this.#timeout,
+          retryCount: this.#retryCount,
+          rnrRetry: this.#rnrRetry,
+          maxRdAtomic: this.#initiatorDepth,
+        };
+    }
+  }
+
+  #offer({ qpNum, responderResources, initiatorDepth, rnrRetry, usesSrq }: ConnectParameters): Offer<"REQ" | "REP"> {
+    this.qpNum = qpNum;
+    this.#responderResources = responderResources;
+    this.#initiatorDepth = initiatorDepth;
+    return {
+      localCaGuid: this.host.nodeGuid,
+      localQpNum: qpNum,
+      startingPsn: this.#rqPsn,
+      responderResources,
+      initiatorDepth,
+      rnrRetry,
+      srq: Number(usesSrq),
+    };
+  }
+
+  #take(offer: CmMessage<"REQ" | "REP">, privateData: Uint8Array): ConnectParameters {
+    this.destQpNum = offer.localQpNum;
+    this.#sqPsn = offer.startingPsn;
+    this.#rnrRetry = offer.rnrRetry;
+    this.#responderResources = Math.min(offer.initiatorDepth, MAX_READ_DEPTH);
+    this.#initiatorDepth = Math.min(offer.responderResources, MAX_READ_DEPTH);
+    return {
+      qpNum: offer.localQpNum,
+      privateData,
+      responderResources: this.#responderResources,
+      initiatorDepth: this.#initiatorDepth,
+      retryCount: this.#retryCount,
+      rnrRetry: offer.rnrRetry,
+      usesSrq: offer.srq === 1,
+    };
+  }
+}

@@ -1,0 +1,64 @@
+/** The RDMA IP CM service (IBTA annex A11): how IP addresses and ports travel in a REQ or a SIDR REQ. */
+import { bytes, gid, readFields, uint, writeFields } from "./cm-layout.js";
+import { IpAddress } from "./ip-address.js";
+
+/** `rdma_port_space`: the bits of a service ID above the port. */
+export const PortSpace = { tcp: 0x0106, udp: 0x0111 } as const;
+
+export function toServiceId(portSpace: number, port: number): bigint {
+  return (BigInt(portSpace) << 16n) | BigInt(port);
+}
+
+/** The port that a service ID names, if it lies in this port space. */
+export function portOfServiceId(portSpace: number, serviceId: bigint): number | undefined {
+  return serviceId >> 16n === BigInt(portSpace) ? Number(serviceId & 0xffffn) : undefined;
+}
+
+export const IP_CM_HEADER_SIZE = 36;
+
+const IP_CM_HEADER = {
+  majorVersion: uint(0, 0, 4),
+  minorVersion: uint(0, 4, 4),
+  ipVersion: uint(1, 0, 4),
+  sourcePort: uint(2, 0, 16),
+  source: gid(4),
+  destination: gid(20),
+};
+
+/** The private data of a request: the header, then what the application sent. */
+export interface IpCmData {
+  readonly source: IpAddress;
+  readonly sourcePort: number;
+  readonly destination: IpAddress;
+  readonly privateData: Uint8Array;
+}
+
+/** Unlike a GID, this header pads an IPv4 address with zeroes alone. */
+function padded(address: IpAddress): IpAddress {
+  return address.isIpv4 ? new IpAddress(0, 0, 0, address.word3) : address;
+}
+
+function layoutFor(length: number): typeof IP_CM_HEADER & { privateData: ReturnType<typeof bytes> } {
+  return { ...IP_CM_HEADER, privateData: bytes(IP_CM_HEADER_SIZE, length - IP_CM_HEADER_SIZE) };
+}
+
+export function encodeIpCmData({ source, sourcePort, destination, privateData }: IpCmData): Uint8Array {
+  const data = new Uint8Array(IP_CM_HEADER_SIZE + privateData.length);
+  writeFields(layoutFor(data.length), data, {
+    ipVersion: source.isIpv4 ? 4 : 6,
+    sourcePort,
+    source: padded(source),
+    destination: padded(destination),
+    privateData,
+  });
+  return data;
+}
+
+/** Gives undefined for a version that we do not know. */
+export function decodeIpCmData(data: Uint8Array): IpCmData | undefined {
+  const fields = readFields(layoutFor(data.length), data);
+  const { majorVersion, ipVersion, sourcePort, privateData } = fields;
+  if (majorVersion !== 0 || (ipVersion !== 4 && ipVersion !== 6)) return undefined;
+  const unpadded = (address: IpAddress): IpAddress => (ipVersion === 4 ? IpAddress.ipv4(address.word3) : address);
+  return { source: unpadded(fields.source), sourcePort, destination: unpadded(fields.destination), privateData };
+}
