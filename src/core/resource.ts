@@ -107,7 +107,8 @@ export abstract class Resource {
     const [user] = this.users;
     if (user === undefined) return;
     const others = (this.#users?.size ?? 1) - 1;
-    const who = others === 0 ? `${user.name} uses it; close that` : `${user.name} and ${others} more use it; close those`;
+    const who =
+      others === 0 ? `${user.name} uses it; close that` : `${user.name} and ${others} more use it; close those`;
     throw new RdmaError("ERR_RDMA_IN_USE", `Cannot ${action} ${this.name} while ${who} first`);
   }
 

@@ -1,0 +1,41 @@
+import type { QpState } from "./qp-attributes.js";
+
+/** Why the access check said no. `region` and the like are names, such as "MR 7": a cause keeps nothing alive. */
+export type Refusal =
+  | { readonly kind: "unknownKey"; readonly key: number }
+  | { readonly kind: "revokedKey"; readonly region: string; readonly how: "deregistered" | "invalidated" }
+  | { readonly kind: "otherPd"; readonly region: string; readonly regionPd: string; readonly qpPd: string }
+  | { readonly kind: "missingRights"; readonly region: string; readonly missing: number }
+  | { readonly kind: "outOfRange"; readonly region: string; readonly regionLength: number; readonly start: number }
+  | { readonly kind: "memoryLost"; readonly region: string; readonly trouble: string };
+
+/** A request as its sender knows it. */
+export interface RequestSummary {
+  readonly operation: string;
+  readonly length: number;
+  readonly rkey: number;
+  readonly remoteAddress: bigint;
+  /** The other end, such as "QP 17 at 10.0.0.2". */
+  readonly peer: string;
+}
+
+/** Why something failed, as data. NAKs, completions, events and messages all derive from it. */
+export type Cause =
+  | { readonly kind: "access"; readonly purpose: string; readonly length: number; readonly refusal: Refusal }
+  // Found by the responder.
+  | { readonly kind: "receiveTooSmall"; readonly capacity: number; readonly atLeast: number }
+  | { readonly kind: "unexpectedOpcode"; readonly opcode: string; readonly during: string | undefined }
+  | { readonly kind: "notEnabled"; readonly opcode: string; readonly right: number }
+  | { readonly kind: "badPayloadLength"; readonly opcode: string; readonly length: number; readonly pathMtu: number }
+  | { readonly kind: "misaligned"; readonly address: bigint }
+  | { readonly kind: "tooManyReads"; readonly limit: number }
+  // Found by the requester.
+  | { readonly kind: "tooLong"; readonly length: number; readonly limit: number }
+  | { readonly kind: "noReadDepth" }
+  | { readonly kind: "badResponse"; readonly request: RequestSummary; readonly opcode: string; readonly length: number }
+  | { readonly kind: "remoteInvalidRequest" | "remoteAccess" | "remoteOperation"; readonly request: RequestSummary }
+  | { readonly kind: "noAnswer"; readonly request: RequestSummary; readonly tries: number; readonly timeout: number }
+  | { readonly kind: "noReceive"; readonly request: RequestSummary; readonly tries: number }
+  // Consequences.
+  | { readonly kind: "cqOverrun"; readonly cq: string; readonly depth: number }
+  | { readonly kind: "flushed"; readonly state: QpState; readonly because: Cause | undefined };

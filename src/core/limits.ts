@@ -1,0 +1,31 @@
+/** The most that a device takes (`ibv_device_attr`). Memory grows with what is in use, not with these. */
+export interface DeviceLimits {
+  readonly maxMessageSize: number;
+  readonly maxQp: number;
+  /** Requests in one work queue. */
+  readonly maxQpWr: number;
+  readonly maxSge: number;
+  readonly maxInlineData: number;
+  /** READs and atomics in flight on one QP, each way. */
+  readonly maxRdAtomic: number;
+  readonly maxCq: number;
+  /** Completions in one CQ. */
+  readonly maxCqe: number;
+  readonly maxMr: number;
+  readonly maxPd: number;
+  readonly maxCmId: number;
+}
+
+export const LIMITS: DeviceLimits = Object.freeze({
+  maxMessageSize: 2 ** 31,
+  maxQp: 65_536,
+  maxQpWr: 16_384,
+  maxSge: 32,
+  maxInlineData: 512,
+  maxRdAtomic: 128,
+  maxCq: 131_072,
+  maxCqe: 1_048_576,
+  maxMr: 1_048_576,
+  maxPd: 1_048_576,
+  maxCmId: 131_072,
+});

@@ -1,0 +1,66 @@
+import { copyPieces } from "../native/copy.js";
+import { allocatePages, freePages } from "../native/pages.js";
+
+/**
+ * The bytes behind a memory region. Copies come in batches of `count` pieces, each three numbers: the offset to copy
+ * to, the offset to copy from, and the length. They return false if the bytes could not be reached.
+ */
+export interface Memory {
+  readonly length: number;
+  /** Why the bytes are known to be out of reach, if they are. */
+  readonly trouble: string | undefined;
+  read(into: Uint8Array, pieces: Float64Array, count: number): boolean;
+  write(from: Uint8Array, pieces: Float64Array, count: number): boolean;
+  /** Called once, when its region is deregistered. */
+  release(): void;
+}
+
+const NO_BYTES = new Uint8Array(0);
+
+/** A JavaScript buffer that its owner may detach or resize at any time. */
+export class BufferMemory implements Memory {
+  readonly length: number;
+  #bytes: Uint8Array;
+
+  constructor(bytes: Uint8Array) {
+    this.#bytes = bytes;
+    this.length = bytes.length;
+  }
+
+  get bytes(): Uint8Array {
+    return this.#bytes;
+  }
+
+  get trouble(): string | undefined {
+    if (this.#bytes.length === this.length) return undefined;
+    return `its buffer was detached or resized, from ${this.length} bytes to ${this.#bytes.length}`;
+  }
+
+  read(into: Uint8Array, pieces: Float64Array, count: number): boolean {
+    return copyPieces(into, this.#bytes, pieces, count);
+  }
+
+  write(from: Uint8Array, pieces: Float64Array, count: number): boolean {
+    return copyPieces(this.#bytes, from, pieces, count);
+  }
+
+  release(): void {
+    this.#bytes = NO_BYTES;
+  }
+}
+
+/** Pages of our own, which end with their region. */
+export class OwnedMemory extends BufferMemory {
+  readonly #pages: ArrayBuffer;
+
+  constructor(length: number) {
+    const pages = allocatePages(length);
+    super(new Uint8Array(pages));
+    this.#pages = pages;
+  }
+
+  override release(): void {
+    super.release();
+    freePages(this.#pages);
+  }
+}

@@ -1,0 +1,97 @@
+import { checkInteger, checkLimit, invalidArgument } from "../base/arguments.js";
+import { RdmaError } from "../base/errors.js";
+import { REMOTE_ACCESS } from "./access.js";
+import { LIMITS } from "./limits.js";
+import { PATH_MTUS, type QpAttributes, type QpChange, type QpState, type QpType } from "./qp-attributes.js";
+
+type Attribute = keyof QpAttributes;
+
+interface Rule {
+  readonly required?: readonly Attribute[];
+  readonly optional?: readonly Attribute[];
+}
+
+type Transitions = Readonly<Partial<Record<`${QpState}>${QpState}`, Rule>>>;
+
+const RC_WHILE_RUNNING: readonly Attribute[] = ["currentState", "access", "minRnrTimer", "earlyRetry"];
+
+/** IBTA 11.2.5.2 and ibv_modify_qp(3), less alternate paths. Any state may also go to reset or to error. */
+const TRANSITIONS: Readonly<Record<QpType, Transitions>> = {
+  rc: {
+    "reset>init": { required: ["port", "pkeyIndex", "access"] },
+    "init>init": { optional: ["port", "pkeyIndex", "access"] },
+    "init>rtr": {
+      required: ["route", "pathMtu", "destQpNum", "rqPsn", "maxDestRdAtomic", "minRnrTimer"],
+      optional: ["pkeyIndex", "access"],
+    },
+    "rtr>rts": { required: ["sqPsn", "timeout", "retryCount", "rnrRetry", "maxRdAtomic"], optional: RC_WHILE_RUNNING },
+    "rts>rts": { optional: RC_WHILE_RUNNING },
+    "rts>sqd": { optional: ["notifyDrained"] },
+    "sqd>sqd": {
+      optional: [
+        ...["port", "pkeyIndex", "access", "route", "maxRdAtomic", "maxDestRdAtomic"],
+        ...["minRnrTimer", "timeout", "retryCount", "rnrRetry", "earlyRetry"],
+      ] as Attribute[],
+    },
+    "sqd>rts": { optional: RC_WHILE_RUNNING },
+  },
+};
+
+const QP_STATES: readonly QpState[] = ["reset", "init", "rtr", "rts", "sqd", "sqe", "error"];
+
+const RANGES: Readonly<Partial<Record<Attribute, readonly [min: number, max: number]>>> = {
+  port: [1, 1],
+  pkeyIndex: [0, 0],
+  access: [0, REMOTE_ACCESS | 1],
+  destQpNum: [0, 2 ** 24 - 1],
+  // Programs pass 32 random bits, and the QP keeps the low 24.
+  rqPsn: [0, 2 ** 32 - 1],
+  sqPsn: [0, 2 ** 32 - 1],
+  minRnrTimer: [0, 31],
+  timeout: [0, 31],
+  retryCount: [0, 7],
+  rnrRetry: [0, 7],
+};
+
+function ruleFor(type: QpType, from: QpState, to: QpState): Rule | undefined {
+  return to === "reset" || to === "error" ? {} : TRANSITIONS[type][`${from}>${to}`];
+}
+
+export function checkAttributeValues(change: QpChange): void {
+  for (const [name, [min, max]] of Object.entries(RANGES)) {
+    const value = change[name as Attribute];
+    if (value !== undefined) checkInteger(name, value as number, min, max);
+  }
+  for (const name of ["maxRdAtomic", "maxDestRdAtomic"] as const) {
+    if (change[name] !== undefined) checkLimit(name, change[name], 0, LIMITS.maxRdAtomic);
+  }
+  if (change.pathMtu !== undefined && !PATH_MTUS.includes(change.pathMtu)) {
+    throw invalidArgument("pathMtu", `one of ${PATH_MTUS.join(", ")}`, change.pathMtu);
+  }
+}
+
+/** Throws unless the QP called `name` may make `change`, saying all that is missing and all that is too much. */
+export function checkTransition(name: string, type: QpType, from: QpState, change: QpChange): void {
+  const to = change.state ?? from;
+  if (!QP_STATES.includes(to)) throw invalidArgument("state", `one of ${QP_STATES.join(", ")}`, to);
+  if (change.currentState !== undefined && change.currentState !== from) {
+    throw new RdmaError("ERR_RDMA_INVALID_STATE", `${name} is in the ${from} state, not ${change.currentState}`);
+  }
+  const rule = ruleFor(type, from, to);
+  if (rule === undefined) {
+    const reachable = QP_STATES.filter((state) => state !== from && ruleFor(type, from, state)).join(", ");
+    throw new RdmaError("ERR_RDMA_INVALID_STATE", `${name} cannot go from ${from} to ${to}, only to ${reachable}`);
+  }
+  const { required = [], optional = [] } = rule;
+  const given = (Object.keys(change) as Attribute[]).filter((key) => key !== "state" && change[key] !== undefined);
+  const missing = required.filter((key) => !given.includes(key));
+  const forbidden = given.filter((key) => !required.includes(key) && !optional.includes(key));
+  const problems = [
+    ...(missing.length > 0 ? [`needs ${missing.join(", ")}`] : []),
+    ...(forbidden.length > 0 ? [`does not take ${forbidden.join(", ")}`] : []),
+  ];
+  if (problems.length > 0) {
+    throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `Moving ${name} from ${from} to ${to} ${problems.join(", and ")}`);
+  }
+  checkAttributeValues(change);
+}

@@ -1,0 +1,41 @@
+import type { Completion } from "./completion.js";
+import type { WorkRequest } from "./work-request.js";
+
+/** How an engine reaches a send or receive queue, whoever owns its memory. */
+export interface WorkQueue {
+  /** Requests posted and not yet retired. */
+  count(): number;
+  /** Appends a copy of `request`, which must fit a slot. False if the queue is full. */
+  push(request: WorkRequest): boolean;
+  /** Copies out the request that has `index` older ones before it. */
+  load(index: number, into: WorkRequest): void;
+  /** Frees the slot of the oldest request. */
+  retire(): void;
+}
+
+/** The two queues of a QP, whose memory is released together. */
+export interface WorkQueues {
+  readonly send: WorkQueue;
+  readonly recv: WorkQueue;
+  release(): void;
+}
+
+/** How an engine reaches the entries of a CQ, whoever owns their memory. */
+export interface CompletionStore {
+  readonly depth: number;
+  count(): number;
+  /** False if it is full. */
+  push(completion: Completion): boolean;
+  /** Takes out the oldest entry. False if there is none. */
+  shift(into: Completion): boolean;
+  release(): void;
+}
+
+/** `ibv_qp_cap`. */
+export interface QpCapacity {
+  readonly maxSendWr: number;
+  readonly maxRecvWr: number;
+  readonly maxSendSge: number;
+  readonly maxRecvSge: number;
+  readonly maxInlineData: number;
+}

@@ -1,0 +1,88 @@
+import { checkLimit } from "../base/arguments.js";
+import { RdmaError } from "../base/errors.js";
+import { Timer } from "../base/timers.js";
+import type { Cause } from "./causes.js";
+import { type Completion, WcStatus } from "./completion.js";
+import { CompletionRing } from "./completion-ring.js";
+import { explain } from "./explain.js";
+import { LIMITS } from "./limits.js";
+import type { ProviderCq } from "./provider.js";
+import type { CompletionStore } from "./queues.js";
+import { type Context, Resource } from "./resource.js";
+import type { SoftDevice } from "./soft-device.js";
+import type { SoftQp } from "./soft-qp.js";
+
+export class SoftCq extends Resource implements ProviderCq {
+  onNotify = (): void => {};
+  readonly #device: SoftDevice;
+  readonly #store: CompletionStore;
+  #armed: "no" | "solicited" | "any" = "no";
+  #overrun: Cause | undefined;
+
+  constructor(
+    device: SoftDevice,
+    context: Context,
+    depth: number,
+    createStore = (entries: number): CompletionStore => new CompletionRing(entries),
+  ) {
+    context.registry.checkRoom("cq");
+    const store = createStore(checkLimit("depth", depth, 1, LIMITS.maxCqe));
+    super("cq", context);
+    this.#device = device;
+    this.#store = store;
+  }
+
+  get depth(): number {
+    return this.#store.depth;
+  }
+
+  get pending(): boolean {
+    return this.#store.count() > 0 || this.#overrun !== undefined;
+  }
+
+  /** After an overrun it hands out what it holds, and then throws. */
+  poll(into: readonly Completion[]): number {
+    let filled = 0;
+    while (filled < into.length && this.#store.shift(into[filled])) filled++;
+    if (filled === 0 && this.#overrun !== undefined) throw new RdmaError("ERR_RDMA_CQ_OVERRUN", explain(this.#overrun));
+    return filled;
+  }
+
+  arm(solicitedOnly: boolean): void {
+    if (this.#armed !== "any") this.#armed = solicitedOnly ? "solicited" : "any";
+  }
+
+  push(completion: Completion): void {
+    if (this.#overrun !== undefined || !this.#store.push(completion)) {
+      this.#overflow();
+    } else if (this.#armed === "any" || completion.solicited || completion.status !== WcStatus.success) {
+      this.#notify();
+    }
+  }
+
+  protected release(): void {
+    this.#store.release();
+    this.onNotify();
+  }
+
+  #notify(): void {
+    if (this.#armed === "no") return;
+    this.#armed = "no";
+    this.onNotify();
+  }
+
+  /** An overrun ends the CQ, and every QP that uses it (IBTA 11.6.3.2). */
+  #overflow(): void {
+    this.#device.counters.cq_overrun++;
+    if (this.#overrun !== undefined) return;
+    const cause: Cause = { kind: "cqOverrun", cq: this.name, depth: this.depth };
+    this.#overrun = cause;
+    this.context.onEvent({ type: "cqError", resource: this, cause });
+    this.#notify();
+    // Not at once: one of them is in the middle of completing a request.
+    const failUsers = new Timer(() => {
+      for (const qp of this.users as Iterable<SoftQp>) qp.fail(cause, "qpFatal");
+    });
+    this.#device.timers.setAfter(failUsers, 0);
+  }
+}

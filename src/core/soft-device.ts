@@ -1,0 +1,90 @@
+import { addCounters, type Counters, createCounters } from "../base/counters.js";
+import type { Random } from "../base/random.js";
+import { Timers } from "../base/timers.js";
+import type { IpAddress } from "../wire/ip-address.js";
+import type { ProviderCmId } from "./cm.js";
+import { Completion } from "./completion.js";
+import { Dma } from "./dma.js";
+import { KeyTable } from "./key-table.js";
+import { LIMITS } from "./limits.js";
+import type {
+  DeviceAttributes,
+  PortAttributes,
+  Provider,
+  ProviderPd,
+  ProviderQp,
+  ProviderQpOptions,
+} from "./provider.js";
+import type { CompletionStore } from "./queues.js";
+import { type Context, Registry } from "./resource.js";
+import { SoftCq } from "./soft-cq.js";
+import { SoftPd } from "./soft-pd.js";
+import type { SoftQp } from "./soft-qp.js";
+import { WorkRequest } from "./work-request.js";
+
+/** QPs 0 and 1 are for management, and 0xffffff addresses a multicast group. */
+const FIRST_QP_NUM = 0x10;
+const LAST_QP_NUM = 0xfffffe;
+
+/** What every transport that we implement ourselves has in common. */
+export abstract class SoftDevice implements Provider {
+  readonly registry = new Registry({
+    pd: LIMITS.maxPd,
+    mr: LIMITS.maxMr,
+    cq: LIMITS.maxCq,
+    qp: LIMITS.maxQp,
+    cm_id: LIMITS.maxCmId,
+  });
+  readonly qps = new Map<number, SoftQp>();
+  readonly keys: KeyTable;
+  readonly dma: Dma;
+  readonly timers: Timers;
+  /** Scratch space for a completion on its way to a CQ, and for the request that it completes. */
+  readonly completion = new Completion();
+  readonly flushedRequest = new WorkRequest();
+
+  abstract readonly attributes: DeviceAttributes;
+  abstract readonly addresses: readonly IpAddress[];
+
+  /**
+   * @param counters What belongs to no QP, and what destroyed QPs have left behind.
+   * @param requestTurn Asks the runtime to run the device soon.
+   */
+  constructor(
+    readonly random: Random,
+    readonly counters: Counters,
+    readonly requestTurn: () => void,
+  ) {
+    this.keys = new KeyTable(random);
+    this.dma = new Dma(this.keys);
+    this.timers = new Timers(requestTurn);
+  }
+
+  abstract queryPort(): PortAttributes;
+  abstract createCmId(context: Context): ProviderCmId;
+  /** The options have been checked. */
+  abstract createQp(pd: ProviderPd, options: ProviderQpOptions): ProviderQp;
+
+  totalCounters(): Counters {
+    const total = createCounters();
+    addCounters(total, this.counters);
+    for (const qp of this.qps.values()) addCounters(total, qp.counters);
+    return total;
+  }
+
+  allocPd(context: Context): SoftPd {
+    return new SoftPd(this, context);
+  }
+
+  createCq(context: Context, depth: number, createStore?: (depth: number) => CompletionStore): SoftCq {
+    return new SoftCq(this, context, depth, createStore);
+  }
+
+  /** Random, so that a stranger must guess it and a late packet rarely finds a new QP under an old number. */
+  unusedQpNum(): number {
+    for (;;) {
+      const qpNum = this.random() >>> 8;
+      if (qpNum >= FIRST_QP_NUM && qpNum <= LAST_QP_NUM && !this.qps.has(qpNum)) return qpNum;
+    }
+  }
+}

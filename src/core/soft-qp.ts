@@ -1,0 +1,212 @@
+import { addCounters, createCounters } from "../base/counters.js";
+import { RdmaError } from "../base/errors.js";
+import type { Cause } from "./causes.js";
+import { type Completion, type Failure, WcOpcode, WcStatus } from "./completion.js";
+import type { AsyncEventType } from "./events.js";
+import type { ProviderQp, ProviderQpOptions } from "./provider.js";
+import type { QpAttributes, QpChange, QpState, QpType } from "./qp-attributes.js";
+import { checkTransition } from "./qp-transitions.js";
+import type { QpCapacity, WorkQueue, WorkQueues } from "./queues.js";
+import { Resource } from "./resource.js";
+import type { SoftCq } from "./soft-cq.js";
+import type { SoftDevice } from "./soft-device.js";
+import { SendFlags, WorkRequest } from "./work-request.js";
+import { createWorkRings } from "./work-ring.js";
+
+/** A QP's states, queues and completions. A transport adds the part that moves bytes. */
+export abstract class SoftQp extends Resource implements ProviderQp {
+  readonly type: QpType;
+  readonly qpNum: number;
+  readonly firstPsn: number;
+  readonly capacity: QpCapacity;
+  readonly pd: Resource;
+  readonly counters = createCounters();
+  readonly #device: SoftDevice;
+  readonly #queues: WorkQueues;
+  readonly #sendCq: SoftCq;
+  readonly #recvCq: SoftCq;
+  readonly #signalAll: boolean;
+  #state: QpState = "reset";
+  #attributes: Partial<QpAttributes> = {};
+  /** What flushed requests complete with; set in the error state. */
+  #flushed: Failure | undefined;
+  /** The receive that an incoming message is filling. */
+  #receive: WorkRequest | undefined;
+  #holdsReceive = false;
+
+  constructor(device: SoftDevice, pd: Resource, options: ProviderQpOptions) {
+    const queues = (options.createQueues ?? createWorkRings)(options.capacity);
+    super("qp", pd.context, [pd, options.sendCq, options.recvCq]);
+    this.type = options.type;
+    this.qpNum = device.unusedQpNum();
+    this.firstPsn = device.random() >>> 8;
+    this.capacity = options.capacity;
+    this.pd = pd;
+    this.#device = device;
+    this.#queues = queues;
+    this.#sendCq = options.sendCq as SoftCq;
+    this.#recvCq = options.recvCq as SoftCq;
+    this.#signalAll = options.signalAll;
+    device.qps.set(this.qpNum, this);
+  }
+
+  override get name(): string {
+    return `QP ${this.qpNum}`;
+  }
+
+  get state(): QpState {
+    return this.#state;
+  }
+
+  get sendQueue(): WorkQueue {
+    return this.#queues.send;
+  }
+
+  modify(change: QpChange): void {
+    this.checkOpen();
+    checkTransition(this.name, this.type, this.#state, change);
+    this.checkChange(change);
+    const { state = this.#state, currentState: _, ...attributes } = change;
+    if (state === "error") {
+      this.fail(undefined);
+    } else if (state === "reset") {
+      this.#reset();
+    } else {
+      const given = Object.entries({ notifyDrained: false, ...attributes }).filter(([, value]) => value !== undefined);
+      const previous = this.#state;
+      this.#attributes = { ...this.#attributes, ...Object.fromEntries(given) };
+      this.#state = state;
+      // The transition rules have made sure of every attribute that the new state relies on.
+      this.configure(this.#attributes as QpAttributes, previous);
+    }
+  }
+
+  query(): Partial<QpAttributes> {
+    this.checkOpen();
+    return { ...this.#attributes, state: this.#state };
+  }
+
+  postSend(request: WorkRequest): boolean {
+    const state = this.#state;
+    if (state === "reset" || state === "init" || state === "rtr") throw this.#tooEarly("send", "rts");
+    if (!this.#queues.send.push(request)) return false;
+    this.ringDoorbell();
+    return true;
+  }
+
+  postRecv(request: WorkRequest): boolean {
+    if (this.#state === "reset") throw this.#tooEarly("receive", "init");
+    if (!this.#queues.recv.push(request)) return false;
+    if (this.#flushed !== undefined) this.#flush(this.#flushed);
+    return true;
+  }
+
+  /** Says that the queues may hold new requests. */
+  ringDoorbell(): void {
+    if (this.#flushed === undefined) this.sendPosted();
+    else this.#flush(this.#flushed);
+  }
+
+  /** Ends the oldest send request, of which `request` is a copy. */
+  completeSend(request: WorkRequest, failure?: Failure): void {
+    this.#queues.send.retire();
+    const { completesAs } = request.operation;
+    if (failure === undefined) {
+      if (completesAs === WcOpcode.send) this.counters.rdma_sends++;
+      if (!this.#signalAll && !(request.flags & SendFlags.signaled)) return;
+    }
+    this.#report(this.#sendCq, request, this.#device.completion.reset(completesAs, request.length, failure));
+  }
+
+  /** The receive for the incoming message: the one it is already filling, or else the oldest posted. */
+  claimReceive(): WorkRequest | undefined {
+    if (this.#holdsReceive) return this.#receive;
+    const queue = this.#queues.recv;
+    if (queue.count() === 0) return undefined;
+    this.#receive ??= new WorkRequest();
+    queue.load(0, this.#receive);
+    queue.retire();
+    this.#holdsReceive = true;
+    return this.#receive;
+  }
+
+  get holdsReceive(): boolean {
+    return this.#holdsReceive;
+  }
+
+  /** Ends the claimed receive. */
+  completeReceive(completion: Completion): void {
+    this.#holdsReceive = false;
+    if (completion.status === WcStatus.success) this.counters.rdma_recvs++;
+    this.#report(this.#recvCq, this.#receive as WorkRequest, completion);
+  }
+
+  failReceive(failure: Failure): void {
+    this.completeReceive(this.#device.completion.reset(WcOpcode.recv, 0, failure));
+  }
+
+  /** Enters the error state. `event` tells the owner, where no completion does. */
+  fail(cause: Cause | undefined, event?: AsyncEventType): void {
+    if (this.#flushed === undefined) {
+      this.#state = "error";
+      this.#flushed = { status: WcStatus.flushed, cause: { kind: "flushed", state: "error", because: cause } };
+      this.stop();
+      if (event !== undefined) this.raise(event, cause);
+    }
+    this.#flush(this.#flushed);
+  }
+
+  raise(type: AsyncEventType, cause?: Cause): void {
+    this.context.onEvent({ type, resource: this, cause });
+  }
+
+  /** Throws if the transport cannot make a change that the transition rules allow. */
+  protected abstract checkChange(change: QpChange): void;
+  /** The QP has new attributes, and perhaps a new state, which is neither reset nor error. */
+  protected abstract configure(attributes: QpAttributes, previous: QpState): void;
+  protected abstract sendPosted(): void;
+  /** Forgets all transfers in progress, and cancels all timers. */
+  protected abstract stop(): void;
+
+  protected release(): void {
+    this.#reset();
+    this.#queues.release();
+    this.#device.qps.delete(this.qpNum);
+    addCounters(this.#device.counters, this.counters);
+  }
+
+  #reset(): void {
+    this.stop();
+    this.#state = "reset";
+    this.#attributes = {};
+    this.#flushed = undefined;
+    this.#holdsReceive = false;
+    for (const queue of [this.#queues.send, this.#queues.recv]) {
+      for (let left = queue.count(); left > 0; left--) queue.retire();
+    }
+  }
+
+  #flush(failure: Failure): void {
+    const request = this.#device.flushedRequest;
+    const { send, recv } = this.#queues;
+    for (let left = send.count(); left > 0; left--) {
+      send.load(0, request);
+      this.completeSend(request, failure);
+    }
+    if (this.#holdsReceive) this.failReceive(failure);
+    for (let left = recv.count(); left > 0 && this.claimReceive() !== undefined; left--) this.failReceive(failure);
+  }
+
+  #report(cq: SoftCq, request: WorkRequest, completion: Completion): void {
+    completion.idHigh = request.idHigh;
+    completion.idLow = request.idLow;
+    completion.qpNum = this.qpNum;
+    cq.push(completion);
+  }
+
+  #tooEarly(what: string, state: QpState): RdmaError {
+    this.checkOpen();
+    const message = `${this.name} is in the ${this.#state} state; connect it, or move it to ${state}, to post a ${what}`;
+    return new RdmaError("ERR_RDMA_INVALID_STATE", message);
+  }
+}

@@ -1,0 +1,136 @@
+import { copyBytes } from "../native/copy.js";
+import { allocatePages, freePages } from "../native/pages.js";
+import type { QpCapacity, WorkQueue, WorkQueues } from "./queues.js";
+import type { WorkRequest, WrOpcode } from "./work-request.js";
+
+/** A slot, in 32-bit words. Its SGEs or inline data follow these fields. */
+const Slot = {
+  idHigh: 0,
+  idLow: 1,
+  opcode: 2,
+  flags: 3,
+  length: 4,
+  sgeCount: 5,
+  immediate: 6,
+  remoteKey: 7,
+  remoteHigh: 8,
+  remoteLow: 9,
+  operandHigh: 10,
+  operandLow: 11,
+  compareHigh: 12,
+  compareLow: 13,
+  payload: 14,
+} as const;
+const Sge = { key: 0, addressHigh: 1, addressLow: 2, length: 3, words: 4 } as const;
+
+export interface RingShape {
+  readonly depth: number;
+  readonly maxSge: number;
+  readonly maxInlineData: number;
+}
+
+function slotWords(shape: RingShape): number {
+  return Slot.payload + Math.max(shape.maxSge * Sge.words, Math.ceil(shape.maxInlineData / 4));
+}
+
+/** A work queue in a fixed-size ring of our own memory. */
+export class WorkRing implements WorkQueue {
+  readonly #words: Int32Array;
+  readonly #bytes: Uint8Array;
+  readonly #depth: number;
+  readonly #slotWords: number;
+  #oldest = 0;
+  #count = 0;
+
+  static byteLength(shape: RingShape): number {
+    return shape.depth * slotWords(shape) * 4;
+  }
+
+  constructor(shape: RingShape, pages: ArrayBuffer, byteOffset: number) {
+    this.#depth = shape.depth;
+    this.#slotWords = slotWords(shape);
+    this.#words = new Int32Array(pages, byteOffset, shape.depth * this.#slotWords);
+    this.#bytes = new Uint8Array(pages, byteOffset, this.#words.byteLength);
+  }
+
+  count(): number {
+    return this.#count;
+  }
+
+  push(request: WorkRequest): boolean {
+    if (this.#count === this.#depth) return false;
+    const words = this.#words;
+    const slot = this.#slotAt(this.#count++);
+    words[slot + Slot.idHigh] = request.idHigh;
+    words[slot + Slot.idLow] = request.idLow;
+    words[slot + Slot.opcode] = request.opcode;
+    words[slot + Slot.flags] = request.flags;
+    words[slot + Slot.length] = request.length;
+    words[slot + Slot.sgeCount] = request.sgeCount;
+    words[slot + Slot.immediate] = request.immediate;
+    words[slot + Slot.remoteKey] = request.remote.key;
+    words[slot + Slot.remoteHigh] = request.remote.addressHigh;
+    words[slot + Slot.remoteLow] = request.remote.addressLow;
+    words[slot + Slot.operandHigh] = request.operandHigh;
+    words[slot + Slot.operandLow] = request.operandLow;
+    words[slot + Slot.compareHigh] = request.compareHigh;
+    words[slot + Slot.compareLow] = request.compareLow;
+    if (request.isInline) copyBytes(this.#bytes, (slot + Slot.payload) * 4, request.inline, 0, request.length);
+    for (let i = 0, at = slot + Slot.payload; i < request.sgeCount; i++, at += Sge.words) {
+      const sge = request.sges[i];
+      words[at + Sge.key] = sge.key;
+      words[at + Sge.addressHigh] = sge.addressHigh;
+      words[at + Sge.addressLow] = sge.addressLow;
+      words[at + Sge.length] = sge.length;
+    }
+    return true;
+  }
+
+  load(index: number, into: WorkRequest): void {
+    const words = this.#words;
+    const slot = this.#slotAt(index);
+    into.idHigh = words[slot + Slot.idHigh];
+    into.idLow = words[slot + Slot.idLow];
+    into.opcode = words[slot + Slot.opcode] as WrOpcode;
+    into.flags = words[slot + Slot.flags];
+    into.length = words[slot + Slot.length] >>> 0;
+    into.immediate = words[slot + Slot.immediate];
+    into.remote.key = words[slot + Slot.remoteKey];
+    into.remote.addressHigh = words[slot + Slot.remoteHigh];
+    into.remote.addressLow = words[slot + Slot.remoteLow];
+    into.operandHigh = words[slot + Slot.operandHigh];
+    into.operandLow = words[slot + Slot.operandLow];
+    into.compareHigh = words[slot + Slot.compareHigh];
+    into.compareLow = words[slot + Slot.compareLow];
+    if (into.isInline) copyBytes(into.inline, 0, this.#bytes, (slot + Slot.payload) * 4, into.length);
+    into.sgeCount = 0;
+    for (let at = slot + Slot.payload; into.sgeCount < words[slot + Slot.sgeCount]; at += Sge.words) {
+      const sge = into.addSge();
+      sge.key = words[at + Sge.key];
+      sge.addressHigh = words[at + Sge.addressHigh];
+      sge.addressLow = words[at + Sge.addressLow];
+      sge.length = words[at + Sge.length] >>> 0;
+    }
+  }
+
+  retire(): void {
+    // An empty ring starts over, so a deep queue in light use touches only its first pages.
+    this.#oldest = --this.#count === 0 || this.#oldest + 1 === this.#depth ? 0 : this.#oldest + 1;
+  }
+
+  #slotAt(index: number): number {
+    const position = this.#oldest + index;
+    return (position < this.#depth ? position : position - this.#depth) * this.#slotWords;
+  }
+}
+
+export function createWorkRings(capacity: QpCapacity): WorkQueues {
+  const send = { depth: capacity.maxSendWr, maxSge: capacity.maxSendSge, maxInlineData: capacity.maxInlineData };
+  const recv = { depth: capacity.maxRecvWr, maxSge: capacity.maxRecvSge, maxInlineData: 0 };
+  const pages = allocatePages(WorkRing.byteLength(send) + WorkRing.byteLength(recv));
+  return {
+    send: new WorkRing(send, pages, 0),
+    recv: new WorkRing(recv, pages, WorkRing.byteLength(send)),
+    release: () => freePages(pages),
+  };
+}

@@ -1,0 +1,15 @@
+export type { Counters } from "./base/counters.js";
+export { isRdmaError, RdmaError, type RdmaErrorCode } from "./base/errors.js";
+export { WcOpcode, WcStatus } from "./core/completion.js";
+export type { DeviceAttributes, PortAttributes } from "./core/provider.js";
+export type { PathMtu, QpState } from "./core/qp-attributes.js";
+export { SendFlags } from "./core/work-request.js";
+export type { AccessRights, RemoteRights } from "./verbs/access-rights.js";
+export type { CompletionQueue } from "./verbs/completion-queue.js";
+export { Completions } from "./verbs/completions.js";
+export { type Device, type DeviceEvent, type DeviceOptions, openDevice } from "./verbs/device.js";
+export { type MemoryRegion, ScatterList } from "./verbs/memory-region.js";
+export type { ProtectionDomain, RegionOptions } from "./verbs/protection-domain.js";
+export type { QpAttributes, QpOptions } from "./verbs/qp-options.js";
+export type { QpConnectOptions, QpEndpoint, QueuePair } from "./verbs/queue-pair.js";
+export { RemoteRegion } from "./verbs/remote-region.js";

@@ -1,0 +1,166 @@
+import { EventEmitter } from "node:events";
+import { checkInteger, checkOptionNames, invalidArgument } from "../base/arguments.js";
+import type { Counters } from "../base/counters.js";
+import { RdmaError } from "../base/errors.js";
+import type { AsyncEvent, AsyncEventType } from "../core/events.js";
+import { explain } from "../core/explain.js";
+import type { DeviceAttributes, PortAttributes, Provider, Transport } from "../core/provider.js";
+import { Context } from "../core/resource.js";
+import type { Clock } from "../runtime/clock.js";
+import { hostNetwork } from "../runtime/host-network.js";
+import type { Lease, LinkOptions, Network } from "../runtime/network.js";
+import type { Simulator } from "../runtime/simulator.js";
+import { IpAddress } from "../wire/ip-address.js";
+import { wrapperOf } from "./closeable.js";
+import { CompletionQueue } from "./completion-queue.js";
+import { ProtectionDomain } from "./protection-domain.js";
+import { QueuePair } from "./queue-pair.js";
+
+export interface DeviceOptions {
+  /** "roce" by default. */
+  readonly transport?: Transport;
+  /** One of this machine's IP addresses. By default a free one in 127.0.0.0/8, which reaches only this machine. */
+  readonly address?: string;
+  /** The bytes to ask for in each socket buffer. By default 4 MiB; `net.core.rmem_max` caps it. */
+  readonly socketBufferSize?: number;
+  /** @internal */
+  readonly simulator?: Simulator;
+}
+
+/** @internal */
+export const DEVICE_OPTION_NAMES = ["transport", "address", "socketBufferSize", "simulator"] as const;
+
+/** One entry of the GID table (`ibv_gid_entry`). Its type is always RoCE v2. */
+export interface GidEntry {
+  readonly gid: Uint8Array;
+  readonly address: string;
+}
+
+/** `ibv_async_event`. There is nothing to acknowledge. */
+export interface DeviceEvent {
+  readonly type: AsyncEventType;
+  /** What happened and why, for people. */
+  readonly message: string;
+  readonly qp?: QueuePair;
+  readonly cq?: CompletionQueue;
+}
+
+function toDeviceEvent({ type, resource, cause }: AsyncEvent): DeviceEvent {
+  const wrapper = wrapperOf(resource);
+  return {
+    type,
+    message: `${resource?.name ?? "Port 1"}: ${cause === undefined ? type : explain(cause)}`,
+    ...(wrapper instanceof QueuePair && { qp: wrapper }),
+    ...(wrapper instanceof CompletionQueue && { cq: wrapper }),
+  };
+}
+
+/**
+ * An open device (`ibv_context`). It emits "event" for each asynchronous event, and keeps Node running until it is
+ * closed. Openings of one address in one process share the device, and each owns what it created.
+ */
+export class Device extends EventEmitter<{ event: [DeviceEvent] }> implements AsyncDisposable {
+  /** @internal */
+  readonly provider: Provider;
+  /** @internal */
+  readonly context: Context;
+  /** @internal */
+  readonly clock: Clock;
+  readonly #lease: Lease;
+  #closed = false;
+
+  /** @internal */
+  constructor(lease: Lease) {
+    super();
+    this.#lease = lease;
+    this.provider = lease.provider;
+    this.clock = lease.clock;
+    this.context = new Context(lease.provider.registry, (event) => {
+      queueMicrotask(() => this.emit("event", toDeviceEvent(event)));
+    });
+  }
+
+  /** The IP address by which peers reach it. */
+  get address(): string {
+    return String(this.provider.addresses[0]);
+  }
+
+  get closed(): boolean {
+    return this.#closed;
+  }
+
+  /** `ibv_query_device`. */
+  query(): DeviceAttributes {
+    return this.provider.attributes;
+  }
+
+  /** `ibv_query_port`, for the one port. */
+  queryPort(): PortAttributes {
+    return this.provider.queryPort();
+  }
+
+  /** `ibv_query_gid_ex`. */
+  queryGid(index = 0): GidEntry {
+    const { addresses } = this.provider;
+    const address = addresses[checkInteger("index", index, 0, addresses.length - 1)];
+    return { gid: address.toGid(), address: String(address) };
+  }
+
+  /** A snapshot of the device's counters. */
+  counters(): Counters {
+    return this.provider.totalCounters();
+  }
+
+  /** `ibv_alloc_pd`. */
+  allocPd(): ProtectionDomain {
+    this.#checkOpen();
+    return new ProtectionDomain(this.provider.allocPd(this.context), this);
+  }
+
+  /** `ibv_create_cq`. `depth` is how many completions it holds; 256 by default. */
+  createCq(options: { readonly depth?: number } = {}): CompletionQueue {
+    this.#checkOpen();
+    checkOptionNames("A CQ's options", options, ["depth"]);
+    return new CompletionQueue(this.provider.createCq(this.context, options.depth ?? 256), this.#lease);
+  }
+
+  /** Releases everything that was created from this opening. Closing twice is harmless. */
+  async close(): Promise<void> {
+    if (this.#closed) return;
+    this.#closed = true;
+    this.context.close();
+    this.#lease.release();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  #checkOpen(): void {
+    if (this.#closed) throw new RdmaError("ERR_RDMA_CLOSED", `The device at ${this.address} is closed`);
+  }
+}
+
+function parseOptions(options: DeviceOptions): { network: Network; address?: IpAddress; link: LinkOptions } {
+  checkOptionNames("A device's options", options, DEVICE_OPTION_NAMES);
+  const { transport = "roce", address, simulator, ...link } = options;
+  if (transport !== "roce") throw invalidArgument("transport", '"roce"', transport);
+  if (link.socketBufferSize !== undefined) checkInteger("socketBufferSize", link.socketBufferSize, 4096, 2 ** 30 - 1);
+  const network = simulator?.network ?? hostNetwork;
+  return { network, link, address: address === undefined ? undefined : IpAddress.parse(address) };
+}
+
+/** `ibv_open_device`. */
+export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
+  const { network, address, link } = parseOptions(options);
+  return new Device(address === undefined ? network.openAnywhere(link) : network.open(address, link));
+}
+
+/**
+ * Opens a device that can reach `destination`, unless the options name an address.
+ * @internal
+ */
+export async function openDeviceToward(destination: IpAddress, options: DeviceOptions = {}): Promise<Device> {
+  const { network, address, link } = parseOptions(options);
+  return new Device(address === undefined ? network.openToward(destination, link) : network.open(address, link));
+}

@@ -1,0 +1,81 @@
+import { checkInteger, checkOptionNames, invalidArgument } from "../base/arguments.js";
+import type { ProviderQpOptions } from "../core/provider.js";
+import type * as core from "../core/qp-attributes.js";
+import type { QpCapacity } from "../core/queues.js";
+import { IpAddress } from "../wire/ip-address.js";
+import { bitsToRights, type RemoteRights, rightsToBits } from "./access-rights.js";
+import { CompletionQueue } from "./completion-queue.js";
+
+/** `ibv_qp_init_attr`. By default each queue holds 128 requests of up to 4 SGEs, and 64 bytes may be inline. */
+export interface QpOptions extends Partial<QpCapacity> {
+  /** "rc" by default. */
+  readonly type?: core.QpType;
+  readonly sendCq: CompletionQueue;
+  readonly recvCq: CompletionQueue;
+  /** Treat every send request as signaled. */
+  readonly signalAll?: boolean;
+}
+
+/** Where packets go: the part of `ibv_ah_attr` that RoCEv2 uses. */
+export interface Route {
+  /** The peer's IP address, which is its GID. */
+  readonly address: string;
+  /** Which of the device's addresses to send from. By default the first of the peer's family. */
+  readonly gidIndex?: number;
+}
+
+/** `ibv_qp_attr`. There is no mask: the fields present are the ones meant. */
+export interface QpAttributes extends Partial<Omit<core.QpAttributes, "access" | "route">> {
+  /** The remote operations that the QP lets through to its regions. */
+  access?: RemoteRights;
+  route?: Route;
+}
+
+const DEFAULT_CAPACITY: QpCapacity = {
+  maxSendWr: 128,
+  maxRecvWr: 128,
+  maxSendSge: 4,
+  maxRecvSge: 4,
+  maxInlineData: 64,
+};
+const CAPACITY_NAMES = Object.keys(DEFAULT_CAPACITY) as (keyof QpCapacity)[];
+
+export function toProviderOptions(options: QpOptions): ProviderQpOptions {
+  checkOptionNames("A QP's options", options, ["type", "sendCq", "recvCq", "signalAll", ...CAPACITY_NAMES]);
+  const { type = "rc", sendCq, recvCq, signalAll = false } = options;
+  if (type !== "rc") throw invalidArgument("type", '"rc"', type);
+  if (!(sendCq instanceof CompletionQueue)) throw invalidArgument("sendCq", "a CompletionQueue", sendCq);
+  if (!(recvCq instanceof CompletionQueue)) throw invalidArgument("recvCq", "a CompletionQueue", recvCq);
+  const capacity = { ...DEFAULT_CAPACITY };
+  for (const name of CAPACITY_NAMES) capacity[name] = options[name] ?? capacity[name];
+  return { type, sendCq: sendCq.resource, recvCq: recvCq.resource, capacity: Object.freeze(capacity), signalAll };
+}
+
+export function toCoreRoute(route: Route, gids: readonly IpAddress[]): core.Route {
+  checkOptionNames("route", route, ["address", "gidIndex"]);
+  const destination = IpAddress.parse(route.address);
+  const sameFamily = gids.findIndex((gid) => gid.isIpv4 === destination.isIpv4);
+  const gidIndex = checkInteger("gidIndex", route.gidIndex ?? Math.max(sameFamily, 0), 0, gids.length - 1);
+  return { source: gids[gidIndex], destination };
+}
+
+export function toCoreChange(attributes: QpAttributes, gids: readonly IpAddress[]): core.QpChange {
+  if (typeof attributes !== "object" || attributes === null)
+    throw invalidArgument("attributes", "an object", attributes);
+  const { access, route, ...rest } = attributes;
+  return {
+    ...rest,
+    access: access === undefined ? undefined : rightsToBits(access),
+    route: route === undefined ? undefined : toCoreRoute(route, gids),
+  };
+}
+
+export function fromCoreAttributes(attributes: core.QpChange, gids: readonly IpAddress[]): QpAttributes {
+  const { access, route, ...rest } = attributes;
+  const result: QpAttributes = rest;
+  if (access !== undefined) result.access = bitsToRights(access);
+  if (route !== undefined) {
+    result.route = { address: String(route.destination), gidIndex: gids.findIndex((gid) => gid.equals(route.source)) };
+  }
+  return result;
+}

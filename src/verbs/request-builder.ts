@@ -1,0 +1,127 @@
+import { isUint8Array } from "node:util/types";
+import { checkInteger, checkLimit, checkUint64, invalidArgument } from "../base/arguments.js";
+import { RdmaError } from "../base/errors.js";
+import { LIMITS } from "../core/limits.js";
+import { highWord, lowWord } from "../core/segment.js";
+import { SendFlags, WorkRequest, type WrOpcode } from "../core/work-request.js";
+import { copyBytes } from "../native/copy.js";
+import { MemoryRegion, ScatterList } from "./memory-region.js";
+import { checkSlice, RemoteRegion } from "./remote-region.js";
+
+/** Comes back in the completion. Any 64 bits; above 2 ** 53, as a bigint. */
+export type RequestId = number | bigint;
+
+/** Registered memory for a request. `null` stands for no bytes. */
+export type LocalMemory = MemoryRegion | ScatterList | null;
+
+/** What a SEND or WRITE takes its bytes from. A plain Uint8Array needs `SendFlags.inline`. */
+export type LocalData = LocalMemory | Uint8Array;
+
+const ALL_SEND_FLAGS = SendFlags.fence | SendFlags.signaled | SendFlags.solicited | SendFlags.inline;
+
+/** Checks the arguments of a post and turns them into a work request, without allocating. */
+class RequestBuilder {
+  readonly request = new WorkRequest();
+
+  begin(id: RequestId, opcode: WrOpcode, flags: number): this {
+    const { request } = this;
+    if (typeof id === "bigint") {
+      request.idHigh = highWord(checkUint64("id", id));
+      request.idLow = lowWord(id);
+    } else {
+      request.idHigh = (checkInteger("id", id, 0, Number.MAX_SAFE_INTEGER) / 2 ** 32) | 0;
+      request.idLow = id | 0;
+    }
+    request.opcode = opcode;
+    request.flags = checkInteger("flags", flags, 0, ALL_SEND_FLAGS);
+    request.sgeCount = 0;
+    request.length = 0;
+    return this;
+  }
+
+  /** A range outside its region is left for the device to find, which reports it in the completion as verbs does. */
+  local(local: LocalData, offset: number, length: number, maxSge: number, maxInlineData: number): this {
+    checkInteger("offset", offset, 0, Number.MAX_SAFE_INTEGER);
+    checkLimit("length", length, 0, LIMITS.maxMessageSize);
+    if (this.request.isInline) this.#checkInline(length, maxInlineData);
+    if (local instanceof MemoryRegion) {
+      this.#addPiece(local, offset, length);
+    } else if (local instanceof ScatterList) {
+      this.#addList(local, offset, length);
+    } else if (this.request.isInline && isUint8Array(local)) {
+      this.#addInline(local, offset, length);
+    } else if (local !== null || length > 0) {
+      throw invalidArgument("local", "a MemoryRegion or a ScatterList, or with SendFlags.inline a Uint8Array", local);
+    }
+    if (this.request.sgeCount > maxSge) {
+      const message = `The request has ${this.request.sgeCount} SGEs, and its queue was created for ${maxSge}`;
+      throw new RdmaError("ERR_RDMA_LIMIT", message);
+    }
+    return this;
+  }
+
+  remote(remote: RemoteRegion, offset: number): this {
+    if (!(remote instanceof RemoteRegion)) throw invalidArgument("remote", "a RemoteRegion", remote);
+    checkInteger("remoteOffset", offset, 0, Number.MAX_SAFE_INTEGER - 2 ** 32);
+    this.request.remote.set(remote.range, offset, this.request.length);
+    return this;
+  }
+
+  immediate(value: number): this {
+    this.request.immediate = checkInteger("immediate", value, 0, 2 ** 32 - 1) | 0;
+    return this;
+  }
+
+  operand(name: string, value: bigint): this {
+    this.request.operandHigh = highWord(checkUint64(name, value));
+    this.request.operandLow = lowWord(value);
+    return this;
+  }
+
+  compare(value: bigint): this {
+    this.request.compareHigh = highWord(checkUint64("compare", value));
+    this.request.compareLow = lowWord(value);
+    return this;
+  }
+
+  #checkInline(length: number, maxInlineData: number): void {
+    const { operation } = this.request;
+    if (operation.fetches) throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `A ${operation.name} cannot be inline`);
+    if (length <= maxInlineData) return;
+    throw new RdmaError(
+      "ERR_RDMA_LIMIT",
+      `${length} bytes of inline data is past the maxInlineData of ${maxInlineData}`,
+    );
+  }
+
+  #addList(list: ScatterList, offset: number, length: number): void {
+    checkSlice(offset, length, list.length);
+    const { pieces } = list;
+    for (let i = 0, skip = offset; this.request.length < length; i++) {
+      const piece = pieces[i];
+      if (skip < piece.length) {
+        this.#addPiece(piece.region, piece.offset + skip, Math.min(piece.length - skip, length - this.request.length));
+      }
+      skip = Math.max(0, skip - piece.length);
+    }
+  }
+
+  #addPiece(region: MemoryRegion, offset: number, length: number): void {
+    if (this.request.isInline) {
+      region.resource.checkOpen();
+      this.#addInline(region.bytes, offset, length);
+    } else if (length > 0) {
+      this.request.addSge().set(region.resource.range, offset, length);
+      this.request.length += length;
+    }
+  }
+
+  #addInline(bytes: Uint8Array, offset: number, length: number): void {
+    checkSlice(offset, length, bytes.length);
+    copyBytes(this.request.inline, this.request.length, bytes, offset, length);
+    this.request.length += length;
+  }
+}
+
+/** Posting is synchronous and copies the request, so one builder serves all queues. */
+export const builder = new RequestBuilder();
