@@ -1,0 +1,37 @@
+#!/usr/bin/env node
+import { createRequire } from "node:module";
+import { Command, CommanderError } from "commander";
+import { ExitStatus, printError } from "./output.js";
+import { addPerfCommand } from "./perf/command.js";
+
+const { version, description } = createRequire(import.meta.url)("../../package.json");
+
+// A reader that has seen enough, such as `head`, is no failure.
+for (const stream of [process.stdout, process.stderr]) {
+  stream.on("error", (error: NodeJS.ErrnoException) => {
+    if (error.code === "EPIPE") process.exit();
+    if (stream === process.stdout) printError(error);
+    process.exit(ExitStatus.failure);
+  });
+}
+
+// Commands inherit these settings, and import their implementation only when they run.
+const program = new Command("softverbs")
+  .description(description)
+  .version(version)
+  .showHelpAfterError("Add --help to see the usage.")
+  .configureOutput({ outputError: (text) => printError(text.replace(/^error: /, "").replace("\n(Did", " (Did")) })
+  .exitOverride();
+
+addPerfCommand(program);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) {
+    process.exitCode = error.exitCode === 0 ? ExitStatus.success : ExitStatus.usage;
+  } else {
+    printError(error);
+    process.exitCode = ExitStatus.failure;
+  }
+}

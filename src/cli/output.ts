@@ -1,0 +1,38 @@
+import humanFormat from "human-format";
+
+export const ExitStatus = { success: 0, failure: 1, usage: 2 } as const;
+
+/** Text from a user or a peer, with its control characters spelt out so that a terminal does not obey them. */
+export function printable(text: string): string {
+  return text.replace(/\p{Cc}/gu, (character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, "0")}`);
+}
+
+/** Writes a result to stdout. */
+export function printResult(text: string): void {
+  process.stdout.write(`${text}\n`);
+}
+
+/** Writes one line that is not a result to stderr. */
+export function printNote(text: string): void {
+  process.stderr.write(`${printable(text)}\n`);
+}
+
+/** Writes a failure to stderr as one line. */
+export function printError(error: unknown): void {
+  printNote(`softverbs: ${error instanceof Error ? error.message : String(error).trimEnd()}`);
+}
+
+/** Such as "64 KiB". */
+export function formatSize(bytes: number): string {
+  return humanFormat(bytes, { scale: "binary", unit: "B" });
+}
+
+/** Such as "1,024 messages", or "1 message". */
+export function formatCount(count: number, noun: string): string {
+  return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** Such as "127.0.0.1:7471" or "[::1]:7471". */
+export function formatHostPort(host: string, port: number): string {
+  return `${host.includes(":") ? `[${host}]` : host}:${port}`;
+}

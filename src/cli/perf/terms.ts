@@ -1,0 +1,30 @@
+export const OPERATIONS = ["write", "read", "send", "atomic"] as const;
+export type Operation = (typeof OPERATIONS)[number];
+
+export const PATH_MTUS = [256, 512, 1024, 2048, 4096] as const;
+export const ATOMIC_SIZE = 8;
+export const MAX_SIZE = 2 ** 31;
+/** A device's 65,536, less room for the control connection. */
+export const MAX_QPS = 65_000;
+/** Half a queue's 16,384 requests, since a verified message takes two. */
+export const MAX_DEPTH = 8192;
+
+/** What the two ends of a test agree on. */
+export interface Terms {
+  readonly op: Operation;
+  /** The bytes in one message. */
+  readonly size: number;
+  readonly qps: number;
+  /** The most messages in flight on one QP. By default, what suits the size. */
+  readonly depth?: number;
+  readonly mtu?: (typeof PATH_MTUS)[number];
+  readonly latency: boolean;
+  readonly verify: boolean;
+}
+
+/** When a test ends: at whichever comes first. */
+export interface Extent {
+  /** Messages, over all QPs. */
+  readonly count?: number;
+  readonly seconds?: number;
+}
