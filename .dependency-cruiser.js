@@ -1,0 +1,67 @@
+/** The folders of src/, top to bottom. Each may import only those after it. */
+const LAYERS = [
+  "cli",
+  "iser",
+  "linux",
+  "inspect",
+  "rw",
+  "connection",
+  "verbs",
+  "runtime",
+  "providers",
+  "core",
+  "link",
+  "wire",
+  "native",
+  "base",
+];
+
+/** src/index.ts gathers the layers below these, which are its users. */
+const USERS_OF_THE_PUBLIC_API = ["cli", "iser"];
+
+const folders = (names) => `^src/(${names.join("|")})/`;
+
+const rules = [
+  ...LAYERS.slice(1).map((layer, index) => ({
+    name: `${layer}-imports-only-downward`,
+    from: { path: folders([layer]) },
+    to: { path: folders(LAYERS.slice(0, index + 1)) },
+  })),
+  {
+    name: "public-api-is-not-for-its-own-parts",
+    from: { pathNot: folders(USERS_OF_THE_PUBLIC_API) },
+    to: { path: "^src/index\\.ts$" },
+  },
+  {
+    name: "every-file-is-in-a-layer",
+    module: { path: "^src/", pathNot: [folders(LAYERS), "^src/index\\.ts$"], numberOfDependentsLessThan: 1e6 },
+    from: {},
+  },
+  {
+    // A cycle through a type import is gone once compiled, and the rules above keep it within one folder.
+    name: "no-cycles",
+    from: {},
+    to: { circular: true, viaOnly: { dependencyTypesNot: ["type-only"] } },
+  },
+  {
+    name: "providers-stand-alone",
+    from: { path: "^src/providers/([^/]+)/" },
+    to: { path: "^src/providers/", pathNot: "^src/providers/$1/" },
+  },
+  {
+    name: "engines-have-no-io-or-clock",
+    from: { path: folders(["providers", "core"]) },
+    to: { dependencyTypes: ["core"], path: "^(node:)?(net|dgram|fs|timers)(/|$)" },
+  },
+  { name: "imports-resolve", from: {}, to: { couldNotResolve: true } },
+];
+
+export default {
+  forbidden: rules.map((rule) => ({ severity: "error", ...rule })),
+  options: {
+    doNotFollow: { path: "node_modules" },
+    tsPreCompilationDeps: true,
+    tsConfig: { fileName: "tsconfig.json" },
+    enhancedResolveOptions: { exportsFields: ["exports"], conditionNames: ["import", "require", "node", "default"] },
+  },
+};
