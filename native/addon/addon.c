@@ -1,0 +1,17 @@
+#include "addon.h"
+
+void export_function(napi_env env, napi_value exports, const char *name, napi_callback function, void *data) {
+  napi_property_descriptor property = {.utf8name = name, .method = function, .attributes = napi_enumerable, .data = data};
+  napi_define_properties(env, exports, 1, &property);
+}
+
+NAPI_MODULE_INIT() {
+  export_copy(env, exports);
+  export_crc32(env, exports);
+  export_interfaces(env, exports);
+  export_pages(env, exports);
+  export_udp_batch(env, exports);
+  export_udp_socket(env, exports);
+  export_watch(env, exports);
+  return exports;
+}

@@ -1,0 +1,36 @@
+// The CRC-32 of many ranges of one array, in one call.
+#include "addon.h"
+#include "arguments.h"
+#include "crc32-kernels.h"
+
+struct range {
+  int32_t offset, length;
+  // On entry the CRC of what came before the range; on return, with the range.
+  uint32_t crc;
+};
+
+static napi_value crc32_ranges(napi_env env, napi_callback_info info) {
+  struct call call;
+  size_t count;
+  begin_call(&call, env, info);
+  struct bytes bytes = take_bytes(&call);
+  struct range *ranges = take_rows(&call, napi_int32_array, sizeof *ranges / sizeof(int32_t), &count);
+  if (call.failed) return NULL;
+
+  const struct crc32_kernel *kernel = call.data;
+  for (size_t i = 0; i < count; i++) {
+    struct range range = ranges[i];
+    if (!holds_range(bytes, range.offset, range.length)) return throw_out_of_range(env, "a range is outside the array");
+    ranges[i].crc = ~kernel->update(~range.crc, bytes.data + range.offset, (size_t)range.length);
+  }
+  return NULL;
+}
+
+void export_crc32(napi_env env, napi_value exports) {
+  napi_value by_kernel;
+  if (napi_create_object(env, &by_kernel) != napi_ok) return;
+  for (struct crc32_kernel *kernel = crc32_kernels(); kernel->name; kernel++) {
+    export_function(env, by_kernel, kernel->name, crc32_ranges, kernel);
+  }
+  napi_set_named_property(env, exports, "crc32", by_kernel);
+}

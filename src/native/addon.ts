@@ -1,0 +1,56 @@
+import { createRequire } from "node:module";
+import { fileURLToPath } from "node:url";
+import { RdmaError } from "../base/errors.js";
+import { isDisabled } from "./fast-paths.js";
+
+export type Crc32Ranges = (bytes: Uint8Array, ranges: Int32Array, count: number) => void;
+
+export interface OpenedSocket {
+  readonly fd: number;
+  /** What the kernel granted, in its own accounting. */
+  readonly receiveBufferSize: number;
+  readonly gso: boolean;
+  readonly gro: boolean;
+}
+
+/** What native/addon exports. A failed system call throws an Error whose `code` names the errno. */
+export interface Addon {
+  /** One function for each kernel that this processor can run. */
+  readonly crc32: { readonly tables: Crc32Ranges; readonly clmul?: Crc32Ranges; readonly vpclmul?: Crc32Ranges };
+  copyPieces(to: Uint8Array, from: Uint8Array, pieces: Float64Array, count: number): boolean;
+  allocatePages(length: number): ArrayBuffer;
+  freePages(buffer: ArrayBuffer): void;
+  watchFd(fd: number, onReadable: () => void): object;
+  unwatchFd(watch: object): void;
+  interfaceMtu(name: string): number;
+  sourceAddressFor(destination: string): string;
+  udpOpen(address: string, port: number, bufferSize: number, wantsGro: boolean): OpenedSocket;
+  udpClose(fd: number): void;
+  udpSend(fd: number, bytes: Uint8Array, messages: Int32Array, count: number): number;
+  udpReceive(fd: number, bytes: Uint8Array, messages: Int32Array, slots: number): number;
+}
+
+let loadFailure: unknown;
+
+function load(): Addon | undefined {
+  if (isDisabled("addon")) return undefined;
+  try {
+    return createRequire(import.meta.url)("node-gyp-build")(fileURLToPath(new URL("../..", import.meta.url)));
+  } catch (error) {
+    loadFailure = error;
+    return undefined;
+  }
+}
+
+/** Undefined where it is not built, or is switched off. */
+export const addon: Addon | undefined = load();
+
+/** For a `feature` that has no fallback in JavaScript. */
+export function requireAddon(feature: string): Addon {
+  if (addon) return addon;
+  const cure = loadFailure
+    ? "did not load. On Linux, with a C compiler, make and Python 3, build it by `npm rebuild softverbs` " +
+      "(in a clone, `npm run build`)"
+    : 'is switched off. Take "addon" out of SOFTVERBS_DISABLE';
+  throw new RdmaError("ERR_RDMA_NO_ADDON", `${feature} needs the native addon, which ${cure}`, { cause: loadFailure });
+}

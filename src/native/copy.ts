@@ -1,0 +1,28 @@
+import { addon } from "./addon.js";
+
+/** Up to here, a loop is quicker than a call into C. */
+const TINY = 64;
+
+/**
+ * Makes `count` copies, each a triple of `pieces`: offset in `to`, offset in `from`, length. A piece must not overlap
+ * its own copy. Stops and returns false at a piece that is out of bounds, as when an array was detached or has shrunk.
+ */
+export function copyPieces(to: Uint8Array, from: Uint8Array, pieces: Float64Array, count: number): boolean {
+  if (count === 1 && pieces[2] <= TINY) return copyPiece(to, pieces[0], from, pieces[1], pieces[2]);
+  if (addon) return addon.copyPieces(to, from, pieces, count);
+  for (let at = 0; at < 3 * count; at += 3) {
+    if (!copyPiece(to, pieces[at], from, pieces[at + 1], pieces[at + 2])) return false;
+  }
+  return true;
+}
+
+function copyPiece(to: Uint8Array, toOffset: number, from: Uint8Array, fromOffset: number, length: number): boolean {
+  if (!fits(to, toOffset, length) || !fits(from, fromOffset, length)) return false;
+  if (length > TINY) to.set(from.subarray(fromOffset, fromOffset + length), toOffset);
+  else for (let i = 0; i < length; i++) to[toOffset + i] = from[fromOffset + i];
+  return true;
+}
+
+function fits(bytes: Uint8Array, offset: number, length: number): boolean {
+  return offset >= 0 && length >= 0 && offset + length <= bytes.length;
+}

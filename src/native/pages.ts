@@ -1,0 +1,25 @@
+import { constants } from "node:buffer";
+import { checkLimit } from "../base/arguments.js";
+import { RdmaError } from "../base/errors.js";
+import { addon } from "./addon.js";
+
+/**
+ * Zeroed memory in a mapping of its own: page-aligned, and left out of forked children. It is unmapped by
+ * {@link freePages}, or else when collected. Without the addon it is an ordinary ArrayBuffer.
+ */
+export function allocatePages(length: number): ArrayBuffer {
+  checkLimit("length", length, 0, constants.MAX_LENGTH);
+  try {
+    return addon && length > 0 ? addon.allocatePages(length) : new ArrayBuffer(length);
+  } catch (cause) {
+    const message = `cannot allocate ${length} bytes; ask for less, or free some memory (${(cause as Error).message})`;
+    throw new RdmaError("ERR_RDMA_SYSTEM", message, { cause });
+  }
+}
+
+/** Detaches a buffer from {@link allocatePages} and unmaps it at once. Does nothing to one that is detached already. */
+export function freePages(buffer: ArrayBuffer): void {
+  if (buffer.byteLength === 0) return;
+  if (addon) addon.freePages(buffer);
+  else structuredClone(buffer, { transfer: [buffer] });
+}

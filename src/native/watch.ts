@@ -1,0 +1,15 @@
+import { requireAddon } from "./addon.js";
+
+export interface Watch {
+  close(): void;
+}
+
+/**
+ * Calls `onReadable` on each turn of the event loop while `fd` is readable, and keeps Node alive until closed.
+ * The fd is made non-blocking, and stays the caller's: close the watch first, then the fd.
+ */
+export function watchFd(fd: number, onReadable: () => void): Watch {
+  const addon = requireAddon("Watching a file descriptor");
+  const handle = addon.watchFd(fd, onReadable);
+  return { close: () => addon.unwatchFd(handle) };
+}
