@@ -1,0 +1,148 @@
+// The invariant CRC of RoCEv2 (IBTA A17.3.3): a CRC-32 of eight bytes of ones and the whole IP packet, with ones in
+// place of the fields that routers may change. It covers the IPv4 ID, which a UDP socket neither sets nor shows.
+import { crc32Ranges } from "../native/crc32.js";
+import { BYTE_BACKWARD, BYTE_FORWARD, CrcShifter, shortCrc32 } from "./crc32.js";
+import type { IpAddress } from "./ip-address.js";
+import { IPV4_HEADER_SIZE, Ipv4Field, Ipv6Field, UDP_HEADER_SIZE, writeIpAndUdp } from "./ip-header.js";
+import type { PacketBatch } from "./packet-batch.js";
+
+/** The byte of the BTH that holds FECN and BECN: the only one after the UDP header that the ICRC does not cover. */
+export const BTH_VARIANT_BYTE = 4;
+/** What {@link recoverIpv4Ids} gives for a packet whose ICRC fits no ID. */
+export const DAMAGED = -1;
+
+const ICRC_SIZE = 4;
+/** A BTH and an ICRC. */
+const SHORTEST_PACKET = 12 + ICRC_SIZE;
+/** The ones that stand for InfiniBand's local route header. */
+const LRH_SIZE = 8;
+
+/** The CRC of all that comes before the BTH. It remembers the last, since packets come in runs of a kind. */
+class PseudoHeader {
+  readonly #bytes = new Uint8Array(64).fill(0xff);
+  readonly #view = new DataView(this.#bytes.buffer);
+  #source: IpAddress | undefined;
+  #destination: IpAddress | undefined;
+  #sourcePort = 0;
+  #length = 0;
+  #crc = 0;
+
+  crcFor(batch: PacketBatch, index: number): number {
+    const same =
+      batch.length[index] === this.#length &&
+      batch.source[index] === this.#source &&
+      batch.destination[index] === this.#destination &&
+      batch.sourcePort[index] === this.#sourcePort;
+    if (!same) this.#build(batch, index);
+    return this.#crc;
+  }
+
+  #build(batch: PacketBatch, index: number): void {
+    const view = this.#view;
+    const end = writeIpAndUdp(view, LRH_SIZE, batch, index);
+    if (batch.source[index].isIpv4) {
+      view.setUint8(LRH_SIZE + Ipv4Field.typeOfService, 0xff);
+      view.setUint8(LRH_SIZE + Ipv4Field.timeToLive, 0xff);
+      view.setUint16(LRH_SIZE + Ipv4Field.checksum, 0xffff);
+    } else {
+      view.setInt32(LRH_SIZE, 0x6fffffff); // The traffic class and the flow label.
+      view.setUint8(LRH_SIZE + Ipv6Field.hopLimit, 0xff);
+    }
+    view.setUint16(end - 2, 0xffff); // The UDP checksum.
+    this.#crc = shortCrc32(this.#bytes, end);
+    this.#source = batch.source[index];
+    this.#destination = batch.destination[index];
+    this.#sourcePort = batch.sourcePort[index];
+    this.#length = batch.length[index];
+  }
+}
+
+const outgoing = new PseudoHeader();
+const incoming = new PseudoHeader();
+const forward = new CrcShifter(BYTE_FORWARD);
+const backward = new CrcShifter(BYTE_BACKWARD);
+
+/** Scratch space, grown to the largest batch seen: triples for `crc32Ranges`, and the bytes masked meanwhile. */
+let ranges = new Int32Array(0);
+let variantBytes = new Uint8Array(0);
+
+/** Computes each packet's ICRC for IPv4 ID 0, in one call into C, for {@link computedIcrc} to read. */
+function computeIcrcs(batch: PacketBatch, pseudoHeader: PseudoHeader): void {
+  const { bytes, offset, length, count } = batch;
+  if (count > variantBytes.length) {
+    ranges = new Int32Array(3 * batch.capacity);
+    variantBytes = new Uint8Array(batch.capacity);
+  }
+  for (let i = 0; i < count; i++) {
+    ranges[3 * i] = offset[i];
+    ranges[3 * i + 1] = 0;
+    if (length[i] < SHORTEST_PACKET) continue;
+    ranges[3 * i + 1] = length[i] - ICRC_SIZE;
+    ranges[3 * i + 2] = pseudoHeader.crcFor(batch, i);
+    variantBytes[i] = bytes[offset[i] + BTH_VARIANT_BYTE];
+    bytes[offset[i] + BTH_VARIANT_BYTE] = 0xff;
+  }
+  crc32Ranges(bytes, ranges, count);
+  for (let i = 0; i < count; i++) {
+    if (length[i] >= SHORTEST_PACKET) bytes[offset[i] + BTH_VARIANT_BYTE] = variantBytes[i];
+  }
+}
+
+function computedIcrc(index: number): number {
+  return ranges[3 * index + 2];
+}
+
+function icrcOffset(batch: PacketBatch, index: number): number {
+  return batch.offset[index] + batch.length[index] - ICRC_SIZE;
+}
+
+/** How many bytes the CRC takes in from the IPv4 ID on. */
+function distanceFromId(packetLength: number): number {
+  return IPV4_HEADER_SIZE - Ipv4Field.id + UDP_HEADER_SIZE + packetLength - ICRC_SIZE;
+}
+
+/** The ID is big-endian, and the CRC's register little-endian. */
+function swapBytes(value: number): number {
+  return ((value & 0xff) << 8) | (value >>> 8);
+}
+
+/**
+ * A CRC is linear, so the difference from the ICRC for ID 0, run backwards to the ID field, is the ID and sixteen
+ * zero bits. Those bits are the check: every single-bit error fails it, and random damage passes once in 65,536.
+ */
+function solveForId(batch: PacketBatch, index: number): number {
+  if (batch.length[index] < SHORTEST_PACKET) return DAMAGED;
+  const difference = batch.view.getInt32(icrcOffset(batch, index), true) ^ computedIcrc(index);
+  if (difference === 0) return 0;
+  if (!batch.source[index].isIpv4) return DAMAGED;
+  const atId = backward.shift(difference, distanceFromId(batch.length[index]));
+  return atId >>> 16 === 0 ? swapBytes(atId) : DAMAGED;
+}
+
+/** Writes each packet's last four bytes: its ICRC, for IPv4 ID 0 with DF set. */
+export function sealPackets(batch: PacketBatch): void {
+  computeIcrcs(batch, outgoing);
+  for (let i = 0; i < batch.count; i++) {
+    if (batch.length[i] >= SHORTEST_PACKET) batch.view.setInt32(icrcOffset(batch, i), computedIcrc(i), true);
+  }
+}
+
+/** Sets `good[i]` to 1 if packet `i` has the right ICRC for some IPv4 ID, and otherwise to 0. */
+export function checkPackets(batch: PacketBatch, good: Uint8Array): void {
+  computeIcrcs(batch, incoming);
+  for (let i = 0; i < batch.count; i++) good[i] = solveForId(batch, i) === DAMAGED ? 0 : 1;
+}
+
+/** The IPv4 ID under which each packet was sent (0 for IPv6), or {@link DAMAGED}. */
+export function recoverIpv4Ids(batch: PacketBatch): Int32Array {
+  computeIcrcs(batch, incoming);
+  return new Int32Array(batch.count).map((_, index) => solveForId(batch, index));
+}
+
+/** Turns an ICRC for IPv4 ID 0 into one for `id`. It does not read the packet, so a damaged one stays damaged. */
+export function resealForIpv4Id(batch: PacketBatch, index: number, id: number): void {
+  if (batch.length[index] < SHORTEST_PACKET) return;
+  const at = icrcOffset(batch, index);
+  const difference = forward.shift(swapBytes(id), distanceFromId(batch.length[index]));
+  batch.view.setInt32(at, batch.view.getInt32(at, true) ^ difference, true);
+}

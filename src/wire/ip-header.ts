@@ -1,0 +1,74 @@
+import type { IpAddress } from "./ip-address.js";
+import { type PacketBatch, ROCE_PORT } from "./packet-batch.js";
+
+export const IPV4_HEADER_SIZE = 20;
+export const IPV6_HEADER_SIZE = 40;
+export const UDP_HEADER_SIZE = 8;
+
+/** Where the fields lie that differ from hop to hop, or from packet to packet. */
+export const Ipv4Field = { typeOfService: 1, id: 4, timeToLive: 8, checksum: 10 } as const;
+export const Ipv6Field = { hopLimit: 7, source: 8, destination: 24 } as const;
+export const UDP_CHECKSUM = 6;
+
+const DONT_FRAGMENT = 0x4000;
+const HOP_LIMIT = 64;
+const UDP = 17;
+
+/** The size of the IP and UDP headers of a packet from or to `address`. */
+export function ipAndUdpSize(address: IpAddress): number {
+  return (address.isIpv4 ? IPV4_HEADER_SIZE : IPV6_HEADER_SIZE) + UDP_HEADER_SIZE;
+}
+
+/** Rebuilds the headers that a socket hides, with the IPv4 ID and both checksums zero. Returns where they end. */
+export function writeIpAndUdp(view: DataView, at: number, batch: PacketBatch, index: number): number {
+  const source = batch.source[index];
+  const destination = batch.destination[index];
+  const udpLength = UDP_HEADER_SIZE + batch.length[index];
+  const udp = source.isIpv4
+    ? writeIpv4(view, at, source, destination, udpLength)
+    : writeIpv6(view, at, source, destination, udpLength);
+  view.setUint16(udp, batch.sourcePort[index]);
+  view.setUint16(udp + 2, ROCE_PORT);
+  view.setUint16(udp + 4, udpLength);
+  view.setUint16(udp + UDP_CHECKSUM, 0);
+  return udp + UDP_HEADER_SIZE;
+}
+
+function writeIpv4(view: DataView, at: number, source: IpAddress, destination: IpAddress, payload: number): number {
+  view.setUint16(at, 0x4500);
+  view.setUint16(at + 2, IPV4_HEADER_SIZE + payload);
+  view.setInt32(at + 4, DONT_FRAGMENT);
+  view.setInt32(at + 8, (HOP_LIMIT << 24) | (UDP << 16));
+  view.setInt32(at + 12, source.word3);
+  view.setInt32(at + 16, destination.word3);
+  return at + IPV4_HEADER_SIZE;
+}
+
+function writeIpv6(view: DataView, at: number, source: IpAddress, destination: IpAddress, payload: number): number {
+  view.setInt32(at, 6 << 28);
+  view.setInt32(at + 4, (payload << 16) | (UDP << 8) | HOP_LIMIT);
+  source.write(view, at + Ipv6Field.source);
+  destination.write(view, at + Ipv6Field.destination);
+  return at + IPV6_HEADER_SIZE;
+}
+
+/** Completes an IPv4 header from {@link writeIpAndUdp}. The UDP checksum stays zero, as RoCEv2 sends it. */
+export function finishIpv4(view: DataView, at: number, id: number): void {
+  view.setUint16(at + Ipv4Field.id, id);
+  view.setUint16(at + Ipv4Field.checksum, internetChecksum(view, at, at + IPV4_HEADER_SIZE, 0));
+}
+
+/** Completes a whole IPv6 packet with its UDP checksum, without which other software calls it malformed. */
+export function finishIpv6(view: DataView, at: number, end: number): void {
+  const udp = at + IPV6_HEADER_SIZE;
+  const checksum = internetChecksum(view, at + Ipv6Field.source, end, UDP + end - udp);
+  view.setUint16(udp + UDP_CHECKSUM, checksum || 0xffff);
+}
+
+/** RFC 1071. */
+function internetChecksum(view: DataView, start: number, end: number, initial: number): number {
+  let sum = initial;
+  for (let at = start; at < end; at += 2) sum += at + 1 < end ? view.getUint16(at) : view.getUint8(at) << 8;
+  while (sum > 0xffff) sum = (sum % 0x10000) + Math.floor(sum / 0x10000);
+  return sum ^ 0xffff;
+}
