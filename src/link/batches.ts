@@ -1,0 +1,27 @@
+import type { IpAddress } from "../wire/ip-address.js";
+import type { PacketBatch } from "../wire/packet-batch.js";
+
+/** No link hands over more packets than this at once. */
+export const MAX_BATCH_PACKETS = 4096;
+
+export function isAmong(address: IpAddress, addresses: readonly IpAddress[]): boolean {
+  for (let i = 0; i < addresses.length; i++) if (addresses[i].equals(address)) return true;
+  return false;
+}
+
+/** Where the run of packets ends that go to the same address as packet `first`. */
+export function endOfDestination(batch: PacketBatch, first: number): number {
+  const destination = batch.destination[first];
+  let end = first + 1;
+  while (end < batch.count && batch.destination[end].equals(destination)) end++;
+  return end;
+}
+
+/** Gives a packet an earlier place in its batch, to close a gap. Its bytes stay where they are. */
+export function relist(batch: PacketBatch, from: number, to: number): void {
+  batch.offset[to] = batch.offset[from];
+  batch.length[to] = batch.length[from];
+  batch.source[to] = batch.source[from];
+  batch.sourcePort[to] = batch.sourcePort[from];
+  batch.destination[to] = batch.destination[from];
+}

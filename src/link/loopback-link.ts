@@ -1,0 +1,63 @@
+import type { PacketBatch } from "../wire/packet-batch.js";
+import { endOfDestination, isAmong, relist } from "./batches.js";
+import type { Link, LinkInfo } from "./link.js";
+import { PacketQueue } from "./packet-queue.js";
+
+const AT_ONCE = 0;
+
+/** Turns packets to the link's own addresses around in memory, and passes the others on. */
+export class LoopbackLink implements Link {
+  readonly #inner: Link;
+  readonly #queue: PacketQueue;
+  #onReadable: (() => void) | undefined;
+  #innerGoesFirst = false;
+  #closed = false;
+
+  constructor(inner: Link) {
+    this.#inner = inner;
+    this.#queue = new PacketQueue(inner.info.receiveBufferSize);
+  }
+
+  get info(): LinkInfo {
+    return this.#inner.info;
+  }
+
+  get deadline(): number {
+    return Math.min(this.#queue.deadline, this.#inner.deadline);
+  }
+
+  watch(onReadable: () => void): void {
+    this.#onReadable = onReadable;
+    this.#inner.watch(onReadable);
+  }
+
+  send(batch: PacketBatch, now: number): void {
+    if (this.#closed) return;
+    const { addresses } = this.#inner.info;
+    let outbound = 0;
+    let queued = 0;
+    for (let first = 0, end = 0; first < batch.count; first = end) {
+      end = endOfDestination(batch, first);
+      if (isAmong(batch.destination[first], addresses)) queued += this.#queue.push(batch, first, end, AT_ONCE);
+      else if (outbound === first) outbound = end;
+      else for (let i = first; i < end; i++) relist(batch, i, outbound++);
+    }
+    batch.count = outbound;
+    if (outbound > 0) this.#inner.send(batch, now);
+    if (queued > 0) this.#onReadable?.();
+  }
+
+  /** The two sources take turns, so that neither can starve the other. */
+  receive(now: number): PacketBatch | undefined {
+    this.#innerGoesFirst = !this.#innerGoesFirst;
+    return this.#innerGoesFirst
+      ? (this.#inner.receive(now) ?? this.#queue.take(AT_ONCE))
+      : (this.#queue.take(AT_ONCE) ?? this.#inner.receive(now));
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#queue.clear();
+    this.#inner.close();
+  }
+}

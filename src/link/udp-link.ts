@@ -1,0 +1,186 @@
+import { constants } from "node:os";
+import { checkInteger } from "../base/arguments.js";
+import type { Counters } from "../base/counters.js";
+import { isRdmaError, RdmaError } from "../base/errors.js";
+import { NEVER } from "../base/timers.js";
+import { CRC32_FAST_PATH } from "../native/crc32.js";
+import { interfaceMtu } from "../native/interfaces.js";
+import { Message, UdpSocket } from "../native/udp.js";
+import { resealForIpv4Id } from "../wire/icrc.js";
+import { IpAddress } from "../wire/ip-address.js";
+import { PacketBatch, ROCE_PORT } from "../wire/packet-batch.js";
+import { MAX_BATCH_PACKETS } from "./batches.js";
+import type { Link, LinkInfo } from "./link.js";
+import { addressNotLocal, interfaceWith } from "./local-address.js";
+
+const DEFAULT_SOCKET_BUFFER_SIZE = 4 * 1024 * 1024;
+
+/** What every kernel with GSO takes in one message. With all its headers, a run must stay under 64 KiB. */
+const MAX_RUN_PACKETS = 64;
+const MAX_RUN_BYTES = 65_536 - 128;
+
+/** Few enough that what the kernel copied in is still in the cache when it is read. */
+const RECEIVE_SLOTS = 8;
+/** Room for any message, and a cache line more so that the slots do not all begin in the same cache set. */
+const SLOT_SIZE = 65_536 + 64;
+
+const PEER_CACHE_SIZE = 256;
+
+/** Filled and read within one call, so all links can share it. */
+const messages = new Int32Array(MAX_BATCH_PACKETS * Message.columns);
+
+export interface UdpLinkOptions {
+  readonly address: IpAddress;
+  readonly counters: Counters;
+  /** What to ask for each of the socket's buffers; net.core.rmem_max and wmem_max cap it. The default is 4 MiB. */
+  readonly socketBufferSize?: number;
+}
+
+/** RoCEv2 through an ordinary UDP socket on port 4791 of one address. */
+export class UdpLink implements Link {
+  readonly deadline = NEVER;
+  readonly #address: IpAddress;
+  readonly #counters: Counters;
+  readonly #socket: UdpSocket;
+  readonly #received = new PacketBatch(RECEIVE_SLOTS * SLOT_SIZE, MAX_BATCH_PACKETS);
+  readonly #peers: IpAddress[];
+  #info: LinkInfo;
+  #gso: boolean;
+
+  constructor({ address, counters, socketBufferSize = DEFAULT_SOCKET_BUFFER_SIZE }: UdpLinkOptions) {
+    checkInteger("socketBufferSize", socketBufferSize, 1, 2 ** 30);
+    const interfaceName = interfaceWith(address);
+    const mtu = interfaceMtu(interfaceName);
+    this.#address = address;
+    this.#counters = counters;
+    this.#peers = new Array<IpAddress>(PEER_CACHE_SIZE).fill(address);
+    this.#socket = openSocket(address, interfaceName, socketBufferSize);
+    const { gso, gro, receiveBufferSize } = this.#socket;
+    const fastPaths = [gso && "gso", gro && "gro", CRC32_FAST_PATH].filter((path) => typeof path === "string");
+    this.#gso = gso;
+    this.#info = { addresses: [address], interfaceName, mtu, receiveBufferSize, fastPaths };
+  }
+
+  get info(): LinkInfo {
+    return this.#info;
+  }
+
+  watch(onReadable: () => void): void {
+    this.#socket.watch(onReadable);
+  }
+
+  send(batch: PacketBatch, _now: number): void {
+    let count = 0;
+    for (let first = 0, end = 0; first < batch.count; first = end) {
+      end = this.#gso ? endOfRun(batch, first) : first + 1;
+      describeRun(batch, first, end, count++ * Message.columns);
+      // The kernel gives the segments of a run the IPv4 IDs 0, 1, 2...
+      if (this.#address.isIpv4) for (let i = first + 1; i < end; i++) resealForIpv4Id(batch, i, i - first);
+    }
+    if (count > 0 && this.#socket.send(batch.bytes, messages, count) > 0) this.#noteRefusals(count);
+  }
+
+  receive(_now: number): PacketBatch | undefined {
+    const batch = this.#received;
+    const count = this.#socket.receive(batch.bytes, messages, RECEIVE_SLOTS);
+    if (count === 0) return undefined;
+    batch.count = 0;
+    for (let i = 0; i < count; i++) this.#split(i * Message.columns);
+    return batch;
+  }
+
+  close(): void {
+    this.#socket.close();
+  }
+
+  #noteRefusals(count: number): void {
+    for (let row = 0; row < count * Message.columns; row += Message.columns) {
+      const error = messages[row + Message.error];
+      if (error === 0) continue;
+      this.#counters.send_err += Math.ceil(messages[row + Message.length] / messages[row + Message.segmentSize]) || 1;
+      // This is how the kernel says that the route's interface cannot segment.
+      if (error === constants.errno.EIO) this.#stopGso();
+    }
+  }
+
+  #stopGso(): void {
+    this.#gso = false;
+    this.#info = { ...this.#info, fastPaths: this.#info.fastPaths.filter((path) => path !== "gso") };
+  }
+
+  /** Lists the datagrams that GRO joined into one message. */
+  #split(row: number): void {
+    const batch = this.#received;
+    const source = this.#peerAt(row + Message.address);
+    const port = messages[row + Message.port];
+    const size = messages[row + Message.segmentSize];
+    let at = messages[row + Message.offset];
+    const end = at + messages[row + Message.length];
+    while (batch.count < batch.capacity) {
+      batch.describe(at, Math.min(size, end - at), source, port, this.#address);
+      at += size;
+      if (at >= end) return;
+    }
+  }
+
+  /** The address in a message: the same object as last time, unless another peer has taken its place. */
+  #peerAt(at: number): IpAddress {
+    const word0 = messages[at];
+    const word1 = messages[at + 1];
+    const word2 = messages[at + 2];
+    const word3 = messages[at + 3];
+    const slot = (Math.imul(word1 ^ word3, 0x9e3779b1) >>> 24) % PEER_CACHE_SIZE;
+    const known = this.#peers[slot];
+    if (known.word3 !== word3 || known.word2 !== word2 || known.word1 !== word1 || known.word0 !== word0) {
+      this.#peers[slot] = new IpAddress(word0, word1, word2, word3);
+    }
+    return this.#peers[slot];
+  }
+}
+
+/** Where the run ends that GSO can send with packet `first`: end to end, to one peer, of one size bar the last. */
+function endOfRun(batch: PacketBatch, first: number): number {
+  const { offset, length, destination } = batch;
+  const size = length[first];
+  const limit = Math.min(batch.count, first + MAX_RUN_PACKETS);
+  let end = first + 1;
+  for (let bytes = size; end < limit && length[end - 1] === size; bytes += length[end++]) {
+    const fits = length[end] > 0 && length[end] <= size && bytes + length[end] <= MAX_RUN_BYTES;
+    if (!fits || offset[end] !== offset[first] + bytes || !destination[end].equals(destination[first])) break;
+  }
+  return end;
+}
+
+function describeRun(batch: PacketBatch, first: number, end: number, row: number): void {
+  const destination = batch.destination[first];
+  messages[row + Message.offset] = batch.offset[first];
+  messages[row + Message.length] = batch.offset[end - 1] + batch.length[end - 1] - batch.offset[first];
+  messages[row + Message.segmentSize] = batch.length[first];
+  messages[row + Message.port] = ROCE_PORT;
+  messages[row + Message.address] = destination.word0;
+  messages[row + Message.address + 1] = destination.word1;
+  messages[row + Message.address + 2] = destination.word2;
+  messages[row + Message.address + 3] = destination.word3;
+}
+
+function openSocket(address: IpAddress, interfaceName: string, bufferSize: number): UdpSocket {
+  try {
+    // The kernel heeds the zone only where the address is link-local.
+    return new UdpSocket(address.isIpv4 ? `${address}` : `${address}%${interfaceName}`, ROCE_PORT, bufferSize);
+  } catch (cause) {
+    throw isRdmaError(cause) ? cause : explainOpenFailure(address, cause as NodeJS.ErrnoException);
+  }
+}
+
+function explainOpenFailure(address: IpAddress, cause: NodeJS.ErrnoException): RdmaError {
+  if (cause.code === "EADDRNOTAVAIL") return addressNotLocal(address, cause);
+  if (cause.code !== "EADDRINUSE") {
+    return new RdmaError("ERR_RDMA_SYSTEM", `cannot open a UDP socket on ${address}: ${cause.message}`, { cause });
+  }
+  const other = `${address}` === "127.0.0.2" ? "127.0.0.3" : "127.0.0.2";
+  const message =
+    `UDP port ${ROCE_PORT} on ${address} is in use, and only one process can own it on each address. ` +
+    `Use another address, such as ${other}, or stop the owner: \`ss -ulpn sport = :${ROCE_PORT}\` names it ` +
+    "(the kernel's rxe driver holds the port too, on every address)";
+  return new RdmaError("ERR_RDMA_ADDRESS_IN_USE", message, { cause });
+}
