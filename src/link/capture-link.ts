@@ -1,0 +1,79 @@
+import { DAMAGED, recoverIpv4Ids } from "../wire/icrc.js";
+import type { PacketBatch } from "../wire/packet-batch.js";
+import { pcapHeader, pcapRecords } from "../wire/pcap.js";
+import { isAmong } from "./batches.js";
+import type { Link, LinkInfo } from "./link.js";
+
+/**
+ * Records what a link sends and receives, as a pcap file in which every sound packet's ICRC verifies.
+ * Sent packets are shown as they were sealed, with IPv4 ID 0; received ones with the ID that their ICRC implies.
+ */
+export class CaptureLink implements Link {
+  readonly #inner: Link;
+  readonly #epochOffset: number;
+  /** Undefined once the capture has ended. */
+  #write: ((bytes: Uint8Array) => void) | undefined;
+
+  /**
+   * @param write Takes the next part of the file, and may keep it.
+   * @param epochOffset What to add to the caller's clock to get milliseconds since 1970.
+   */
+  constructor(inner: Link, write: (bytes: Uint8Array) => void, epochOffset: number) {
+    this.#inner = inner;
+    this.#write = write;
+    this.#epochOffset = epochOffset;
+    this.#append(pcapHeader());
+  }
+
+  get info(): LinkInfo {
+    return this.#inner.info;
+  }
+
+  get deadline(): number {
+    return this.#inner.deadline;
+  }
+
+  watch(onReadable: () => void): void {
+    this.#inner.watch(onReadable);
+  }
+
+  send(batch: PacketBatch, now: number): void {
+    if (this.#write) this.#record(batch, indicesOf(batch), () => 0, now);
+    this.#inner.send(batch, now);
+  }
+
+  receive(now: number): PacketBatch | undefined {
+    const batch = this.#inner.receive(now);
+    if (batch && this.#write) this.#recordReceived(batch, now);
+    return batch;
+  }
+
+  close(): void {
+    this.#write = undefined;
+    this.#inner.close();
+  }
+
+  #recordReceived(batch: PacketBatch, now: number): void {
+    // A packet from the device to itself was recorded when it was sent.
+    const fromPeers = indicesOf(batch).filter((index) => !isAmong(batch.source[index], this.info.addresses));
+    const ids = recoverIpv4Ids(batch);
+    this.#record(batch, fromPeers, (index) => (ids[index] === DAMAGED ? 0 : ids[index]), now);
+  }
+
+  #record(batch: PacketBatch, indices: number[], ipv4IdOf: (index: number) => number, now: number): void {
+    if (indices.length > 0) this.#append(pcapRecords(batch, indices, ipv4IdOf, now + this.#epochOffset));
+  }
+
+  #append(bytes: Uint8Array): void {
+    try {
+      this.#write?.(bytes);
+    } catch (error) {
+      this.#write = undefined;
+      process.emitWarning(`softverbs has stopped capturing packets, because a write failed: ${error}`);
+    }
+  }
+}
+
+function indicesOf(batch: PacketBatch): number[] {
+  return Array.from({ length: batch.count }, (_, index) => index);
+}
