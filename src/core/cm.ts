@@ -38,6 +38,8 @@ export type CmEvent =
 export interface ProviderCmId extends Resource {
   /** Called from within the engine, so it must not call back into the device. */
   onEvent: (event: CmEvent) => void;
+  /** Called when the id is destroyed, by whatever means. The same rule holds. */
+  onDestroy: () => void;
   readonly state: string;
   readonly local: Endpoint | undefined;
   readonly remote: Endpoint | undefined;

@@ -34,6 +34,7 @@ export interface CmTables {
 /** The application's end of the connection manager: addresses, the backlog, and which call is allowed when. */
 export class RoceCmId extends Resource implements ProviderCmId {
   onEvent: (event: CmEvent) => void = () => {};
+  onDestroy = (): void => {};
   local: Endpoint | undefined;
   remote: Endpoint | undefined;
   #setup: SetupState = "idle";
@@ -159,6 +160,7 @@ export class RoceCmId extends Resource implements ProviderCmId {
     for (const id of this.#unclaimed) id.destroy();
     if (this.local !== undefined) this.tables.ports.unbind(this.local.port, this);
     this.#conversation?.abandon();
+    this.onDestroy();
   }
 
   #converse(route: Route): Conversation {

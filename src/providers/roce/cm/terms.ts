@@ -2,12 +2,12 @@ import { checkInteger, checkLimit, invalidArgument } from "../../../base/argumen
 import { RdmaError } from "../../../base/errors.js";
 import { Access, REMOTE_ACCESS } from "../../../core/access.js";
 import type { ConnectParameters, Endpoint } from "../../../core/cm.js";
+import { LIMITS } from "../../../core/limits.js";
 import { PATH_MTUS, type PathMtu, type QpChange, type Route } from "../../../core/qp-attributes.js";
 import { encodeIpCmData, IP_CM_HEADER_SIZE, PortSpace, toServiceId } from "../../../wire/cm-ip.js";
 import { CM_LAYOUTS, type CmMessage, TRANSPORT_RC } from "../../../wire/cm-messages.js";
 import type { CmHost } from "./host.js";
 
-const MAX_READ_DEPTH = 128;
 const MAX_24_BITS = 0xffffff;
 
 /** The coded times that rdma_cm uses on rxe: 0.5 s, and 134 ms. */
@@ -41,8 +41,8 @@ export function checkPrivateData(action: keyof typeof PRIVATE_DATA_LIMITS, priva
 export function checkParameters(action: "connect" | "accept", parameters: ConnectParameters): void {
   checkPrivateData(action, parameters.privateData);
   checkInteger("qpNum", parameters.qpNum, 0, MAX_24_BITS);
-  checkLimit("responderResources", parameters.responderResources, 0, MAX_READ_DEPTH);
-  checkLimit("initiatorDepth", parameters.initiatorDepth, 0, MAX_READ_DEPTH);
+  checkLimit("responderResources", parameters.responderResources, 0, LIMITS.maxRdAtomic);
+  checkLimit("initiatorDepth", parameters.initiatorDepth, 0, LIMITS.maxRdAtomic);
   checkInteger("retryCount", parameters.retryCount, 0, 7);
   checkInteger("rnrRetry", parameters.rnrRetry, 0, 7);
 }
@@ -166,8 +166,8 @@ export class Terms {
     this.destQpNum = offer.localQpNum;
     this.#sqPsn = offer.startingPsn;
     this.#rnrRetry = offer.rnrRetry;
-    this.#responderResources = Math.min(offer.initiatorDepth, MAX_READ_DEPTH);
-    this.#initiatorDepth = Math.min(offer.responderResources, MAX_READ_DEPTH);
+    this.#responderResources = Math.min(offer.initiatorDepth, LIMITS.maxRdAtomic);
+    this.#initiatorDepth = Math.min(offer.responderResources, LIMITS.maxRdAtomic);
     return {
       qpNum: offer.localQpNum,
       privateData,

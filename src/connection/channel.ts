@@ -1,0 +1,258 @@
+import { WcStatus } from "../core/completion.js";
+import type { Clock } from "../runtime/clock.js";
+import type { Closeable } from "../verbs/closeable.js";
+import type { CmId, CmIdEvent } from "../verbs/cm-id.js";
+import type { CompletionQueue } from "../verbs/completion-queue.js";
+import { Completions } from "../verbs/completions.js";
+import type { QueuePair } from "../verbs/queue-pair.js";
+import { RemoteRegion } from "../verbs/remote-region.js";
+import { checkSignal, doNothing, onAbort } from "./abort.js";
+import { abortedError, closedError, disconnectedError, rejectedError, unreachableError } from "./errors.js";
+import type { Settings } from "./options.js";
+import type { Home } from "./placement.js";
+import { ReceivePool } from "./receive-pool.js";
+import { SendQueue } from "./send-queue.js";
+import { type Post, SEND_ID, type SendRequest } from "./send-request.js";
+import { formatUrl } from "./url.js";
+
+/** How long `close` waits for the next request to complete: longer than a peer may stall. */
+const LINGER_MS = 15_000;
+/** How long `close` waits for the DREP: time to send the DREQ four times. */
+const FAREWELL_MS = 1000;
+const MAX_INLINE_DATA = 256;
+
+const NOTHING = new Uint8Array(0);
+const NOWHERE = new RemoteRegion({ address: 0n, length: 0, rkey: 0 });
+
+/** Completions are handled without a pause, so one batch serves all connections. */
+const completions = new Completions();
+
+/** The life of a connection: its QP, CQ and CM id, from the handshake to their release. */
+export class Channel {
+  readonly sends: SendQueue;
+  readonly receives: ReceivePool;
+  /** Resolves when the connection ends, to `failure`. */
+  readonly ended: Promise<Error | undefined>;
+  /** What broke the connection. An orderly end by either side leaves this undefined. */
+  failure: Error | undefined;
+  /** What requests are rejected with, once no more are taken. */
+  refusal: Error | undefined;
+  readonly #peer: string;
+  readonly #clock: Clock;
+  readonly #cq: CompletionQueue;
+  readonly #qp: QueuePair;
+  readonly #owned: Closeable[] = [];
+  #phase: "handshake" | "open" | "ended" = "handshake";
+  #closing: Promise<void> | undefined;
+  /** Whether anything has completed since the last keep-alive check. */
+  #active = false;
+  #stopKeepAlive = doNothing;
+  #resolveEnded: (failure: Error | undefined) => void = doNothing;
+  #settleHandshake: (error?: Error) => void = doNothing;
+  #wake = doNothing;
+
+  /** Creates the queues and posts the receives. If this throws, the id and the home are still the caller's. */
+  constructor(
+    readonly id: CmId,
+    readonly home: Home,
+    private readonly settings: Settings,
+  ) {
+    const { pd } = home;
+    const { sendDepth, receiveDepth, maxMessageSize } = settings;
+    this.#peer = formatUrl(pd.device.query().transport, id.remote);
+    this.#clock = pd.device.clock;
+    try {
+      const slots = this.#own(pd.alloc(receiveDepth * maxMessageSize));
+      this.#cq = this.#own(pd.device.createCq({ depth: sendDepth + receiveDepth }));
+      const queues = { sendCq: this.#cq, recvCq: this.#cq, maxSendWr: sendDepth, maxRecvWr: receiveDepth };
+      const shapes = { maxSendSge: pd.device.query().maxSge, maxRecvSge: 1, maxInlineData: MAX_INLINE_DATA };
+      this.#qp = this.#own(pd.createQp({ ...queues, ...shapes }));
+      id.attach(this.#qp);
+      this.receives = new ReceivePool(this.#qp, slots, settings);
+    } catch (error) {
+      this.#releaseQueues();
+      throw error;
+    }
+    this.sends = new SendQueue(this.#qp, pd, (request) => this.#recall(request));
+    this.ended = new Promise((resolve) => {
+      this.#resolveEnded = resolve;
+    });
+    id.onEvent = (event) => this.#onEvent(event);
+  }
+
+  /** Calls `begin` to connect or accept, and waits for the outcome. If that is a failure, the queues are released. */
+  async handshake(begin: () => void, signal: AbortSignal | undefined): Promise<void> {
+    let unwatch = doNothing;
+    try {
+      checkSignal(signal);
+      begin();
+      await new Promise<void>((resolve, reject) => {
+        this.#settleHandshake = (error) => (error === undefined ? resolve() : reject(error));
+        unwatch = onAbort(signal, () => this.#fail(signal?.reason));
+      });
+    } catch (error) {
+      this.#fail(error as Error);
+      throw error;
+    } finally {
+      unwatch();
+    }
+  }
+
+  close(): Promise<void> {
+    this.#closing ??= this.#close();
+    return this.#closing;
+  }
+
+  async #close(): Promise<void> {
+    this.refusal ??= closedError(this.#peer);
+    this.sends.refuse(this.refusal);
+    this.receives.discard();
+    while (!this.sends.idle) {
+      if (await this.#activity(LINGER_MS)) continue;
+      this.#fail(closedError(this.#peer, `with requests that it had not taken after ${LINGER_MS / 1000} s`));
+    }
+    this.#end(this.refusal);
+    if (!this.id.closed) await this.#activity(FAREWELL_MS);
+    this.id.close();
+    await this.home.release();
+  }
+
+  /** Waits for the next completions or CM event. False if `limit` milliseconds pass without. */
+  #activity(limit: number): Promise<boolean> {
+    return new Promise((resolve) => {
+      const cancel = this.#clock.after(limit, () => resolve(false));
+      this.#wake = () => {
+        this.#wake = doNothing;
+        cancel();
+        resolve(true);
+      };
+    });
+  }
+
+  #onEvent(event: CmIdEvent): void {
+    switch (event.type) {
+      case "established":
+        this.#start();
+        return;
+      case "disconnected":
+        this.#onDisconnected();
+        break;
+      case "rejected":
+        this.#drain();
+        this.#fail(rejectedError(this.#peer, event.reason, event.privateData));
+        break;
+      case "unreachable":
+        this.#fail(unreachableError(this.#peer, String(this.id.local.address)));
+        break;
+      case "connectError":
+        this.#fail(event.error);
+        break;
+      case "closed":
+        this.#fail(closedError(this.#peer, "along with its device"));
+        break;
+    }
+    this.id.close();
+    this.#wake();
+  }
+
+  #start(): void {
+    if (this.#phase !== "handshake") return;
+    this.#phase = "open";
+    this.#settleHandshake();
+    void this.#pump();
+    if (this.settings.keepAlive !== undefined) this.#keepAlive(this.settings.keepAlive);
+  }
+
+  #onDisconnected(): void {
+    this.#drain();
+    if (this.#phase === "open" && this.#qp.state === "error") {
+      // The QP failed with nothing posted to show it. A flushed request will carry the cause.
+      this.#probe();
+      this.#drain();
+    }
+    this.#end(disconnectedError(this.#peer));
+  }
+
+  async #pump(): Promise<void> {
+    try {
+      while (this.#phase === "open") {
+        await this.#cq.ready();
+        this.#drain();
+      }
+    } catch (error) {
+      this.#fail(this.#cq.closed ? closedError(this.#peer, "along with its device") : (error as Error));
+    }
+  }
+
+  /** Handles what has completed. It never polls an empty CQ, which would run the device. */
+  #drain(): void {
+    let failure: Error | undefined;
+    while (!this.#cq.closed && this.#cq.resource.pending) {
+      this.#active = true;
+      this.#wake();
+      for (let i = 0, count = this.#cq.poll(completions); i < count; i++) {
+        const status = completions.status(i);
+        const isSend = completions.id(i) === SEND_ID;
+        if (status === WcStatus.success) {
+          if (isSend) this.sends.complete();
+          else this.receives.complete(completions, i);
+        } else if (isSend || failure === undefined || status !== WcStatus.flushed) {
+          const error = completions.toError(i);
+          if (failure === undefined || status !== WcStatus.flushed) failure = error;
+          if (isSend) this.sends.complete(error);
+        }
+      }
+    }
+    if (failure !== undefined) this.#fail(failure);
+  }
+
+  #recall(request: SendRequest): void {
+    this.#drain();
+    if (!request.settled) this.#fail(abortedError(this.#peer, request.signal?.reason));
+  }
+
+  #keepAlive(interval: number): void {
+    this.#active = false;
+    this.#stopKeepAlive = this.#clock.after(interval, () => {
+      if (!this.#active && this.sends.idle) this.#probe();
+      this.#keepAlive(interval);
+    });
+  }
+
+  /** An empty WRITE needs no key and no receive, and the peer's application never sees it. */
+  #probe(): void {
+    const post: Post = (qp) => qp.postWrite(SEND_ID, null, 0, 0, NOWHERE, 0);
+    this.sends.submit(NOTHING, false, undefined, post).catch(doNothing);
+  }
+
+  #fail(failure: Error): void {
+    if (this.#phase === "ended") return;
+    this.failure = failure;
+    this.#end(failure);
+  }
+
+  /** Stops the QP, tells the peer, and only then settles what is left: by then no buffer is in use. */
+  #end(refusal: Error): void {
+    if (this.#phase === "ended") return;
+    const wasOpen = this.#phase === "open";
+    this.#phase = "ended";
+    this.refusal = refusal;
+    this.#stopKeepAlive();
+    if (wasOpen && this.id.connected) this.id.disconnect();
+    this.#releaseQueues();
+    this.sends.end(refusal);
+    this.receives.end();
+    this.#settleHandshake(refusal);
+    this.#resolveEnded(this.failure);
+    this.#wake();
+  }
+
+  #own<Owned extends Closeable>(object: Owned): Owned {
+    this.#owned.unshift(object);
+    return object;
+  }
+
+  #releaseQueues(): void {
+    for (const object of this.#owned) object.close();
+  }
+}

@@ -1,0 +1,103 @@
+import { RdmaError } from "../base/errors.js";
+import type { Cancel } from "../runtime/clock.js";
+import type { CmId } from "../verbs/cm-id.js";
+import type { ProtectionDomain } from "../verbs/protection-domain.js";
+import { Channel } from "./channel.js";
+import { Connection } from "./connection.js";
+import { closedError, rejectedError } from "./errors.js";
+import { type AcceptOptions, type Settings, toSettings } from "./options.js";
+import type { Home } from "./placement.js";
+import { formatUrl } from "./url.js";
+
+/** A little longer than a peer is asked to wait, so that a request from one that has died is released too. */
+const ANSWER_MS = 75_000;
+
+/**
+ * A peer's wish to connect. It is answered once. Unless that makes a connection, its PD is released: also when the peer
+ * withdraws it, when its listener closes, or when it has had no answer for 75 s.
+ */
+export class ConnectRequest implements Disposable {
+  /** The 56 bytes that the peer gave to `connect`, padded with zeroes. */
+  readonly privateData: Uint8Array;
+  readonly remoteAddress: string;
+  readonly remotePort: number;
+  /** The PD that the connection will have, for regions that the reply is to name. */
+  readonly pd: ProtectionDomain;
+  readonly #id: CmId;
+  readonly #home: Home;
+  readonly #defaults: Settings;
+  readonly #peer: string;
+  readonly #unanswered: Set<ConnectRequest>;
+  readonly #stopTimer: Cancel;
+  /** Why it can no longer be accepted. */
+  #refusal: Error | undefined;
+
+  /** @internal */
+  constructor(id: CmId, home: Home, defaults: Settings, unanswered: Set<ConnectRequest>) {
+    const { device } = home.pd;
+    this.privateData = id.peerPrivateData;
+    this.remoteAddress = String(id.remote.address);
+    this.remotePort = id.remote.port;
+    this.pd = home.pd;
+    this.#id = id;
+    this.#home = home;
+    this.#defaults = defaults;
+    this.#peer = formatUrl(device.query().transport, id.remote);
+    this.#unanswered = unanswered.add(this);
+    this.#stopTimer = device.clock.after(ANSWER_MS, () => this.#drop(`after ${ANSWER_MS / 1000} s without an answer`));
+    id.claim(device);
+    id.onEvent = (event) => {
+      if (event.type !== "rejected") this.#drop("along with its device");
+      else if (this.#settle(rejectedError(this.#peer, event.reason, event.privateData))) void this.#release();
+    };
+  }
+
+  /** Resolves when the peer has confirmed the connection. If it fails, for whatever reason, the peer is rejected. */
+  async accept(options: AcceptOptions = {}): Promise<Connection> {
+    const answered = new RdmaError("ERR_RDMA_INVALID_STATE", `The request from ${this.#peer} was accepted before`);
+    if (!this.#settle(answered)) throw this.#refusal;
+    try {
+      const settings = toSettings("accept", options, this.#defaults);
+      const channel = new Channel(this.#id, this.#home, settings);
+      await channel.handshake(() => this.#id.accept({ ...settings, privateData: options.privateData }), options.signal);
+      return new Connection(channel);
+    } catch (error) {
+      await this.#release();
+      throw error;
+    }
+  }
+
+  /** Refuses the peer, with up to 148 bytes to say why. Does nothing if the request is no longer open. */
+  reject(privateData?: Uint8Array): void {
+    if (!this.#settle(closedError(this.#peer, "when its request was rejected"))) return;
+    try {
+      this.#id.reject(privateData);
+    } finally {
+      void this.#release();
+    }
+  }
+
+  /** Rejects the request, unless it has been answered. */
+  [Symbol.dispose](): void {
+    this.#drop("when its request was disposed of, or its listener closed, without an answer");
+  }
+
+  /** True only the first time. */
+  #settle(refusal: Error): boolean {
+    if (this.#refusal !== undefined) return false;
+    this.#refusal = refusal;
+    this.#stopTimer();
+    this.#unanswered.delete(this);
+    return true;
+  }
+
+  #drop(why: string): void {
+    if (this.#settle(closedError(this.#peer, why))) void this.#release();
+  }
+
+  /** Closing the id rejects a peer that still waits. */
+  #release(): Promise<void> {
+    this.#id.close();
+    return this.#home.release();
+  }
+}

@@ -1,0 +1,155 @@
+import { checkOptionNames, checkUint64, invalidArgument } from "../base/arguments.js";
+import { RdmaError } from "../base/errors.js";
+import { ATOMIC_LENGTH, SendFlags } from "../core/work-request.js";
+import type { Device } from "../verbs/device.js";
+import type { ProtectionDomain } from "../verbs/protection-domain.js";
+import { RemoteRegion } from "../verbs/remote-region.js";
+import type { AbortOptions } from "./abort.js";
+import type { Channel } from "./channel.js";
+import type { Message } from "./receive-pool.js";
+import { type LocalBytes, lengthOf, type Post, SEND_ID } from "./send-request.js";
+
+export interface WriteOptions extends AbortOptions {
+  /** 32 bits that the peer gets as part of a message. */
+  readonly immediate?: number;
+}
+
+export interface SendOptions extends WriteOptions {
+  /** Wake a peer that waits for solicited completions only. */
+  readonly solicited?: boolean;
+}
+
+const SIGNAL_ONLY = ["signal"];
+const WRITE_OPTION_NAMES = ["immediate", ...SIGNAL_ONLY];
+const SEND_OPTION_NAMES = ["solicited", ...WRITE_OPTION_NAMES];
+
+/** The peer would refuse it too, but at the price of the connection. */
+function checkFits(operation: string, length: number, remote: RemoteRegion): void {
+  if (!(remote instanceof RemoteRegion)) throw invalidArgument("remote", "a RemoteRegion", remote);
+  if (length <= remote.length) return;
+  throw new RdmaError(
+    "ERR_RDMA_INVALID_ARGUMENT",
+    `${operation} of ${length} bytes does not fit the remote region of ${remote.length}; slice the local data`,
+  );
+}
+
+/**
+ * A reliable connection. Requests start and settle in the order of their calls, and leave their memory alone once they
+ * have settled. A posted request cannot be recalled, so aborting one ends the connection; aborting one that still
+ * waits its turn, or a `receive`, harms nothing.
+ */
+export class Connection implements AsyncDisposable, AsyncIterable<Message> {
+  readonly device: Device;
+  /** Register here the memory that this connection is to use. */
+  readonly pd: ProtectionDomain;
+  /** What the peer gave to `connect` or `accept`, padded with zeroes as on the wire. */
+  readonly privateData: Uint8Array;
+  readonly localAddress: string;
+  readonly localPort: number;
+  readonly remoteAddress: string;
+  readonly remotePort: number;
+  /** Resolves when the connection ends: to what broke it, or to undefined if a side closed it. It never rejects. */
+  readonly closed: Promise<Error | undefined>;
+  readonly #channel: Channel;
+
+  /** @internal */
+  constructor(channel: Channel) {
+    const { id, home } = channel;
+    this.device = home.pd.device;
+    this.pd = home.pd;
+    this.privateData = id.peerPrivateData;
+    this.localAddress = String(id.local.address);
+    this.localPort = id.local.port;
+    this.remoteAddress = String(id.remote.address);
+    this.remotePort = id.remote.port;
+    this.closed = channel.ended;
+    this.#channel = channel;
+  }
+
+  /** A plain SEND. It resolves when the peer's device has the message, and waits while the peer has no room. */
+  async send(data: LocalBytes, options: SendOptions = {}): Promise<void> {
+    checkOptionNames("send's options", options, SEND_OPTION_NAMES);
+    const { immediate, signal } = options;
+    const solicited = options.solicited ? SendFlags.solicited : SendFlags.none;
+    await this.#channel.sends.submit(data, false, signal, (qp, local, length, flags) =>
+      immediate === undefined
+        ? qp.postSend(SEND_ID, local, 0, length, flags | solicited)
+        : qp.postSendWithImm(SEND_ID, local, 0, length, immediate, flags | solicited),
+    );
+  }
+
+  /** The next message. Those that arrived before the connection ended come first; after them it rejects. */
+  async receive(options: AbortOptions = {}): Promise<Message> {
+    checkOptionNames("receive's options", options, SIGNAL_ONLY);
+    const message = await this.#channel.receives.take(options.signal);
+    if (message === undefined) throw this.#channel.refusal;
+    return message;
+  }
+
+  /** The messages, until a side closes the connection. Throws if it breaks. Leaving the loop leaves it open. */
+  async *[Symbol.asyncIterator](): AsyncGenerator<Message, void> {
+    const { receives } = this.#channel;
+    for (let message = await receives.take(); message !== undefined; message = await receives.take()) yield message;
+    if (this.#channel.failure !== undefined) throw this.#channel.failure;
+  }
+
+  /** Writes all of `local` to the start of `remote`. Only with `immediate` does the peer get a message. */
+  async write(local: LocalBytes, remote: RemoteRegion, options: WriteOptions = {}): Promise<void> {
+    checkOptionNames("write's options", options, WRITE_OPTION_NAMES);
+    checkFits("A WRITE", lengthOf(local), remote);
+    const { immediate, signal } = options;
+    await this.#channel.sends.submit(local, false, signal, (qp, from, length, flags) =>
+      immediate === undefined
+        ? qp.postWrite(SEND_ID, from, 0, length, remote, 0, flags)
+        : qp.postWriteWithImm(SEND_ID, from, 0, length, remote, 0, immediate, flags),
+    );
+  }
+
+  /** Fills all of `local` from the start of `remote`. */
+  async read(local: LocalBytes, remote: RemoteRegion, options: AbortOptions = {}): Promise<void> {
+    checkOptionNames("read's options", options, SIGNAL_ONLY);
+    checkFits("A READ", lengthOf(local), remote);
+    const post: Post = (qp, into, length) => qp.postRead(SEND_ID, into, 0, length, remote, 0);
+    await this.#channel.sends.submit(local, true, options.signal, post);
+  }
+
+  /** Replaces the first 8 bytes of `remote` with `swap` if they equal `compare`. Resolves to what they were. */
+  async compareSwap(remote: RemoteRegion, compare: bigint, swap: bigint, options: AbortOptions = {}): Promise<bigint> {
+    checkUint64("compare", compare);
+    checkUint64("swap", swap);
+    const old = new BigUint64Array(1);
+    await this.#atomic(old, remote, options, (qp, into) =>
+      qp.postCompareSwap(SEND_ID, into, 0, remote, 0, compare, swap),
+    );
+    return old[0];
+  }
+
+  /** Adds to the first 8 bytes of `remote`, modulo 2 ** 64. Resolves to what they were. */
+  async fetchAdd(remote: RemoteRegion, add: bigint, options: AbortOptions = {}): Promise<bigint> {
+    checkUint64("add", add);
+    const old = new BigUint64Array(1);
+    await this.#atomic(old, remote, options, (qp, into) => qp.postFetchAdd(SEND_ID, into, 0, remote, 0, add));
+    return old[0];
+  }
+
+  /**
+   * Lets the requests already made finish, unless 15 s pass in which none does, and disconnects. Then it closes the
+   * PD with its regions, and the device, unless they were passed in. Call it also after the peer has disconnected.
+   */
+  close(): Promise<void> {
+    return this.#channel.close();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  #atomic(old: BigUint64Array, remote: RemoteRegion, options: AbortOptions, post: Post): Promise<void> {
+    checkOptionNames("An atomic's options", options, SIGNAL_ONLY);
+    checkFits("An atomic", ATOMIC_LENGTH, remote);
+    if (remote.address % BigInt(ATOMIC_LENGTH) !== 0n) {
+      throw invalidArgument("An atomic's remote address", `a multiple of ${ATOMIC_LENGTH}`, remote.address);
+    }
+    return this.#channel.sends.submit(new Uint8Array(old.buffer), true, options.signal, post);
+  }
+}

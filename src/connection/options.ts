@@ -1,0 +1,88 @@
+import { checkInteger, checkLimit, checkOptionNames } from "../base/arguments.js";
+import { LIMITS } from "../core/limits.js";
+import { DEVICE_OPTION_NAMES, type Device, type DeviceOptions } from "../verbs/device.js";
+import type { ProtectionDomain } from "../verbs/protection-domain.js";
+import { type AbortOptions, checkSignal } from "./abort.js";
+
+/** How one end of a connection behaves. */
+export interface ConnectionOptions {
+  /** The longest SEND that this end can receive; 64 KiB by default. A longer one ends the connection. */
+  readonly maxMessageSize?: number;
+  /** How many messages may wait to be received before the peer's sends are held back; 32 by default. */
+  readonly receiveDepth?: number;
+  /** How many requests may be in flight; 128 by default. Further ones wait their turn. */
+  readonly sendDepth?: number;
+  /** After so many idle milliseconds, check with an empty WRITE that the peer is still there. Off by default. */
+  readonly keepAlive?: number;
+  /**
+   * The QP's `timeout`: a packet is resent after 4.096 us * 2 ** ackTimeout. By default losses are repaired
+   * within a few round trips, and a silent peer is given 17 s.
+   */
+  readonly ackTimeout?: number;
+}
+
+/** Where connections live. By default each opens its own device, with these options, and has its own PD. */
+export interface PlacementOptions extends DeviceOptions {
+  /** Use this device, and leave it open. */
+  readonly device?: Device;
+  /** Use this PD and its device, and leave them open. The peer can use the key of any region in it. */
+  readonly pd?: ProtectionDomain;
+}
+
+export interface ConnectOptions extends ConnectionOptions, PlacementOptions, AbortOptions {
+  /** Up to 56 bytes for the listener. */
+  readonly privateData?: Uint8Array;
+  /** How often both ends resend after `ackTimeout` before they give up; 7 by default. */
+  readonly retryCount?: number;
+}
+
+/** The connection options are defaults for `accept`. Aborting the signal closes the listener. */
+export interface ListenOptions extends ConnectionOptions, PlacementOptions, AbortOptions {
+  /** How many requests may wait to be taken; 128 by default. The senders of further ones try again. */
+  readonly backlog?: number;
+}
+
+export interface AcceptOptions extends ConnectionOptions, AbortOptions {
+  /** Up to 196 bytes for the peer. */
+  readonly privateData?: Uint8Array;
+}
+
+export interface Settings extends ConnectionOptions {
+  readonly maxMessageSize: number;
+  readonly receiveDepth: number;
+  readonly sendDepth: number;
+}
+
+const DEFAULTS: Settings = { maxMessageSize: 64 * 1024, receiveDepth: 32, sendDepth: 128 };
+
+const COMMON_NAMES = [...Object.keys(DEFAULTS), "keepAlive", "ackTimeout", "signal"];
+const PLACEMENT_NAMES = ["device", "pd", ...DEVICE_OPTION_NAMES];
+const OPTION_NAMES = {
+  connect: ["privateData", "retryCount", ...COMMON_NAMES, ...PLACEMENT_NAMES],
+  listen: ["backlog", ...COMMON_NAMES, ...PLACEMENT_NAMES],
+  accept: ["privateData", ...COMMON_NAMES],
+};
+
+/** Checks a call's options, and fills in the connection options that it leaves out. */
+export function toSettings(
+  call: keyof typeof OPTION_NAMES,
+  options: ConnectionOptions & AbortOptions,
+  defaults = DEFAULTS,
+): Settings {
+  checkOptionNames(`${call}'s options`, options, OPTION_NAMES[call]);
+  checkSignal(options.signal);
+  const {
+    maxMessageSize = defaults.maxMessageSize,
+    receiveDepth = defaults.receiveDepth,
+    sendDepth = defaults.sendDepth,
+    keepAlive = defaults.keepAlive,
+    ackTimeout = defaults.ackTimeout,
+  } = options;
+  return {
+    maxMessageSize: checkLimit("maxMessageSize", maxMessageSize, 0, LIMITS.maxMessageSize),
+    receiveDepth: checkLimit("receiveDepth", receiveDepth, 1, LIMITS.maxQpWr),
+    sendDepth: checkLimit("sendDepth", sendDepth, 1, LIMITS.maxQpWr),
+    keepAlive: keepAlive === undefined ? undefined : checkInteger("keepAlive", keepAlive, 1, 2 ** 31 - 1),
+    ackTimeout: ackTimeout === undefined ? undefined : checkInteger("ackTimeout", ackTimeout, 0, 31),
+  };
+}

@@ -1,0 +1,154 @@
+import type { CmEvent, ConnectParameters, Endpoint, ProviderCmId } from "../core/cm.js";
+import { PATIENT_DEFAULTS } from "../core/qp-attributes.js";
+import { Closeable } from "./closeable.js";
+import type { Device } from "./device.js";
+import type { QueuePair } from "./queue-pair.js";
+
+export type CmIdEvent =
+  | { readonly type: "connectRequest"; readonly id: CmId }
+  | { readonly type: "established" }
+  | { readonly type: "connectError"; readonly error: Error }
+  /** The id was closed, perhaps along with its device or its listener. It is the last event. */
+  | { readonly type: "closed" }
+  | Extract<CmEvent, { type: "rejected" | "unreachable" | "disconnected" }>;
+
+export interface HandshakeOptions {
+  readonly privateData?: Uint8Array;
+  readonly ackTimeout?: number;
+  /** Only the connecting side's counts. */
+  readonly retryCount?: number;
+}
+
+const NO_DATA = new Uint8Array(0);
+
+/** An `rdma_cm_id` as librdmacm offers it: it takes a QP through its states as the handshake goes. */
+export class CmId extends Closeable {
+  /** @internal */
+  readonly resource: ProviderCmId;
+  /** Called from a microtask, so it may use the device. */
+  onEvent: (event: CmIdEvent) => void = () => {};
+  /** What the peer said in its request or its reply. */
+  #peer: ConnectParameters | undefined;
+  #qp: QueuePair | undefined;
+  #earlyRetry = true;
+
+  static create(device: Device): CmId {
+    return new CmId(device.provider.createCmId(device.context));
+  }
+
+  private constructor(resource: ProviderCmId, peer?: ConnectParameters) {
+    super();
+    this.resource = resource;
+    this.#peer = peer;
+    resource.onDestroy = () => queueMicrotask(() => this.onEvent({ type: "closed" }));
+    resource.onEvent = (event) => {
+      // A new id is wrapped at once, or it would miss an event from the same batch of packets.
+      const ours = event.type === "connectRequest" ? { ...event, id: new CmId(event.id, event.parameters) } : event;
+      queueMicrotask(() => {
+        if (this.closed || ours.type === "timewaitExit") return;
+        if (ours.type === "connectResponse") this.#establish(ours.parameters);
+        else this.onEvent(ours);
+      });
+    };
+  }
+
+  /** Known once it listens, resolves or is requested. */
+  get local(): Endpoint {
+    return this.resource.local as Endpoint;
+  }
+
+  get remote(): Endpoint {
+    return this.resource.remote as Endpoint;
+  }
+
+  get connected(): boolean {
+    return !this.closed && this.resource.state === "established";
+  }
+
+  get peerPrivateData(): Uint8Array {
+    return this.#peer?.privateData ?? NO_DATA;
+  }
+
+  listen(local: Endpoint, backlog: number): void {
+    this.resource.bind(local);
+    this.resource.listen(backlog);
+  }
+
+  /** Takes a request from its listener, and gives it to an opening of the same device. */
+  claim(device: Device): void {
+    this.resource.claim();
+    this.resource.moveTo(device.context);
+  }
+
+  resolve(remote: Endpoint): void {
+    this.resource.resolve(remote);
+  }
+
+  /** Moves the QP to init, so that receives can be posted before the handshake. */
+  attach(qp: QueuePair): void {
+    qp.resource.modify(this.resource.qpAttributes("init"));
+    this.#qp = qp;
+  }
+
+  connect(options: HandshakeOptions): void {
+    this.resource.connect(this.#offer(options));
+  }
+
+  accept(options: HandshakeOptions): void {
+    const parameters = this.#offer(options);
+    this.#startQp(parameters);
+    this.resource.accept(parameters);
+  }
+
+  reject(privateData: Uint8Array = NO_DATA): void {
+    this.resource.reject(privateData);
+  }
+
+  /** Flushes the QP and tells the peer. */
+  disconnect(): void {
+    if (this.#qp?.closed === false) this.#qp.modify({ state: "error" });
+    this.resource.disconnect();
+  }
+
+  get #attachedQp(): QueuePair {
+    return this.#qp as QueuePair;
+  }
+
+  #offer({ privateData = NO_DATA, ackTimeout, retryCount }: HandshakeOptions): ConnectParameters {
+    this.#earlyRetry = ackTimeout === undefined && retryCount === undefined;
+    this.resource.setAckTimeout(ackTimeout ?? PATIENT_DEFAULTS.timeout);
+    const { maxDestRdAtomic, maxRdAtomic, rnrRetry } = PATIENT_DEFAULTS;
+    return {
+      qpNum: this.#attachedQp.qpNum,
+      privateData,
+      responderResources: Math.min(maxDestRdAtomic, this.#peer?.responderResources ?? maxDestRdAtomic),
+      initiatorDepth: Math.min(maxRdAtomic, this.#peer?.initiatorDepth ?? maxRdAtomic),
+      retryCount: retryCount ?? PATIENT_DEFAULTS.retryCount,
+      rnrRetry,
+      usesSrq: false,
+    };
+  }
+
+  /** The CM's own RNR timer is 655 ms, which would turn backpressure into stalls. */
+  #startQp({ responderResources, initiatorDepth }: ConnectParameters): void {
+    const [id, qp] = [this.resource, this.#attachedQp.resource];
+    const { minRnrTimer } = PATIENT_DEFAULTS;
+    qp.modify(id.qpAttributes("init"));
+    qp.modify({ ...id.qpAttributes("rtr"), maxDestRdAtomic: responderResources, minRnrTimer });
+    qp.modify({ ...id.qpAttributes("rts"), maxRdAtomic: initiatorDepth, earlyRetry: this.#earlyRetry });
+  }
+
+  #establish(reply: ConnectParameters): void {
+    // If the peer has changed its mind already, the next event says so.
+    if (this.resource.state !== "responded") return;
+    this.#peer = reply;
+    try {
+      this.#startQp(reply);
+      this.resource.establish();
+    } catch (error) {
+      this.onEvent({ type: "connectError", error: error as Error });
+      return;
+    }
+    this.onEvent({ type: "established" });
+  }
+}
