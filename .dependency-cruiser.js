@@ -34,8 +34,8 @@ const rules = [
   },
   {
     name: "every-file-is-in-a-layer",
-    module: { path: "^src/", pathNot: [folders(LAYERS), "^src/index\\.ts$"], numberOfDependentsLessThan: 1e6 },
     from: {},
+    to: { path: "^src/", pathNot: [folders(LAYERS), "^src/index\\.ts$"] },
   },
   {
     // A cycle through a type import is gone once compiled, and the rules above keep it within one folder.
