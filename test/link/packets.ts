@@ -1,6 +1,7 @@
+import { randomInt } from "node:crypto";
 import type { Link } from "../../src/link/link.js";
 import { sealPackets } from "../../src/wire/icrc.js";
-import type { IpAddress } from "../../src/wire/ip-address.js";
+import { IpAddress } from "../../src/wire/ip-address.js";
 import { PacketBatch, ROCE_PORT } from "../../src/wire/packet-batch.js";
 
 export interface Packet {
@@ -45,4 +46,9 @@ export function drain(link: Link, now: number): Packet[] {
   const packets: Packet[] = [];
   for (let batch = link.receive(now); batch; batch = link.receive(now)) packets.push(...packetsOf(batch));
   return packets;
+}
+
+/** One of sixteen million addresses, so that tests which run together do not meet. */
+export function randomLoopback(): IpAddress {
+  return IpAddress.ipv4(0x7f000000 + randomInt(0x10000, 0xffffff));
 }
