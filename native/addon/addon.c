@@ -1,7 +1,8 @@
 #include "addon.h"
 
 void export_function(napi_env env, napi_value exports, const char *name, napi_callback function, void *data) {
-  napi_property_descriptor property = {.utf8name = name, .method = function, .attributes = napi_enumerable, .data = data};
+  napi_property_descriptor property = {
+      .utf8name = name, .method = function, .attributes = napi_enumerable, .data = data};
   napi_define_properties(env, exports, 1, &property);
 }
 

@@ -82,7 +82,8 @@ void *take_rows(struct call *call, napi_typedarray_type type, size_t columns, si
 }
 
 bool attach_record(napi_env env, napi_value object, const napi_type_tag *tag, void *record) {
-  return napi_type_tag_object(env, object, tag) == napi_ok && napi_wrap(env, object, record, NULL, NULL, NULL) == napi_ok;
+  return napi_type_tag_object(env, object, tag) == napi_ok &&
+         napi_wrap(env, object, record, NULL, NULL, NULL) == napi_ok;
 }
 
 void *detach_record(napi_env env, napi_value object, const napi_type_tag *tag) {

@@ -19,7 +19,7 @@ const DEFAULT_SOCKET_BUFFER_SIZE = 4 * 1024 * 1024;
 const MAX_RUN_PACKETS = 64;
 const MAX_RUN_BYTES = 65_536 - 128;
 
-/** Few enough that what the kernel copied in is still in the cache when it is read. */
+/** More are no faster, and each adds to the cost of a receive that finds nothing. */
 const RECEIVE_SLOTS = 8;
 /** Room for any message, and a cache line more so that the slots do not all begin in the same cache set. */
 const SLOT_SIZE = 65_536 + 64;

@@ -1,7 +1,7 @@
 import { addon } from "./addon.js";
 
 /** Up to here, a loop is quicker than a call into C. */
-const TINY = 64;
+const TINY = 48;
 
 /**
  * Makes `count` copies, each a triple of `pieces`: offset in `to`, offset in `from`, length. A piece must not overlap

@@ -3,7 +3,7 @@
 import { crc32Ranges } from "../native/crc32.js";
 import { BYTE_BACKWARD, BYTE_FORWARD, CrcShifter, shortCrc32 } from "./crc32.js";
 import type { IpAddress } from "./ip-address.js";
-import { IPV4_HEADER_SIZE, Ipv4Field, Ipv6Field, UDP_HEADER_SIZE, writeIpAndUdp } from "./ip-header.js";
+import { IPV4_HEADER_SIZE, Ipv4Field, Ipv6Field, UDP_CHECKSUM, UDP_HEADER_SIZE, writeIpAndUdp } from "./ip-header.js";
 import type { PacketBatch } from "./packet-batch.js";
 
 /** The byte of the BTH that holds FECN and BECN: the only one after the UDP header that the ICRC does not cover. */
@@ -48,7 +48,7 @@ class PseudoHeader {
       view.setInt32(LRH_SIZE, 0x6fffffff); // The traffic class and the flow label.
       view.setUint8(LRH_SIZE + Ipv6Field.hopLimit, 0xff);
     }
-    view.setUint16(end - 2, 0xffff); // The UDP checksum.
+    view.setUint16(end - UDP_HEADER_SIZE + UDP_CHECKSUM, 0xffff);
     this.#crc = shortCrc32(this.#bytes, end);
     this.#source = batch.source[index];
     this.#destination = batch.destination[index];
