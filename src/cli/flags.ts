@@ -12,7 +12,7 @@ const SIZE_SCALE = new humanFormat.Scale({ "": 1, k: 2 ** 10, m: 2 ** 20, g: 2 *
 
 function toBytes(text: string): number {
   try {
-    const { value, factor, unit } = humanFormat.parse.raw(text.trim().toLowerCase(), { scale: SIZE_SCALE });
+    const { value, factor, unit = "" } = humanFormat.parse.raw(text.trim().toLowerCase(), { scale: SIZE_SCALE });
     if (factor === 1) return /^b?$/.test(unit) ? value : Number.NaN;
     return /^i?b?$/.test(unit) ? Math.round(value * factor) : Number.NaN;
   } catch {

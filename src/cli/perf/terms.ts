@@ -28,3 +28,8 @@ export interface Extent {
   readonly count?: number;
   readonly seconds?: number;
 }
+
+/** A SEND or WRITE is timed by the one that answers it. A READ or an atomic brings its own answer. */
+export function isPingPong({ op, latency }: Pick<Terms, "op" | "latency">): boolean {
+  return latency && (op === "send" || op === "write");
+}

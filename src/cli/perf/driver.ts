@@ -1,0 +1,80 @@
+import { availableParallelism } from "node:os";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { type CompletionQueue, Completions, WcStatus } from "../../index.js";
+import type { Role } from "./role.js";
+
+/** How often the event loop gets a turn, for control messages and the progress bar. */
+const TURN_MS = 5;
+/** How long to go on polling after the last sign of life. On a single core that would only keep the peer waiting. */
+const SPIN_MS = availableParallelism() > 1 ? 0.2 : 0;
+/** The longest sleep: a WRITE may land, unannounced, just before one starts. */
+const NAP_MS = 10;
+
+/** Runs a role: in a spin while there is work, and asleep when there is none. */
+export class Driver {
+  readonly #cq: CompletionQueue;
+  readonly #role: Role;
+  readonly #completions = new Completions(256);
+  readonly #spinMs: number;
+  #wake = (): void => {};
+  #armed = false;
+
+  constructor(cq: CompletionQueue, role: Role) {
+    this.#cq = cq;
+    this.#role = role;
+    this.#spinMs = role.passive && SPIN_MS > 0 ? Number.POSITIVE_INFINITY : SPIN_MS;
+  }
+
+  /** Runs until `isDone`, which is given the time, says so. Rejects with the reason of `signal` or the first failure. */
+  async run(isDone: (now: number) => boolean, signal: AbortSignal): Promise<void> {
+    const alarm = setInterval(() => {}, NAP_MS);
+    try {
+      for (let next = this.#spin(isDone); next !== "done"; next = this.#spin(isDone)) {
+        await (next === "sleep" ? this.#sleep() : nextTurn());
+        signal.throwIfAborted();
+      }
+    } finally {
+      clearInterval(alarm);
+    }
+  }
+
+  /** Hands the role one poll's completions. Returns whether there were any. */
+  poll(): boolean {
+    const completions = this.#completions;
+    const count = this.#cq.poll(completions);
+    for (let i = 0; i < count; i++) {
+      if (completions.status(i) !== WcStatus.success) throw completions.toError(i);
+      this.#role.complete(completions, i);
+    }
+    return count > 0;
+  }
+
+  #spin(isDone: (now: number) => boolean): "done" | "turn" | "sleep" {
+    const start = performance.now();
+    for (let lastWork = start; ; ) {
+      const completed = this.poll();
+      const advanced = this.#role.advance();
+      const now = performance.now();
+      if (isDone(now)) return "done";
+      if (completed || advanced) lastWork = now;
+      else if (now - lastWork >= this.#spinMs) return "sleep";
+      if (now - start >= TURN_MS) return "turn";
+    }
+  }
+
+  /** Until a completion, or whatever else wakes the event loop: an unreferenced immediate does not keep it awake. */
+  #sleep(): Promise<void> {
+    if (!this.#armed) {
+      this.#armed = true;
+      const onReady = (): void => {
+        this.#armed = false;
+        this.#wake();
+      };
+      this.#cq.ready().then(onReady, onReady);
+    }
+    return new Promise((resolve) => {
+      this.#wake = resolve;
+      setImmediate(resolve).unref();
+    });
+  }
+}

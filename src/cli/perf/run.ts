@@ -1,0 +1,52 @@
+import { connect, type DeviceOptions, listen, openDevice } from "../../index.js";
+import { formatHostPort, printNote, printResult } from "../output.js";
+import { runClient } from "./client.js";
+import { CONTROL_OPTIONS } from "./control.js";
+import { OwnPeer } from "./own-peer.js";
+import { formatReport, type Report } from "./report.js";
+import { serveOne } from "./server.js";
+import type { Extent, Terms } from "./terms.js";
+
+export interface PerfOptions {
+  readonly terms: Terms;
+  readonly extent: Extent;
+  readonly host: string | undefined;
+  readonly port: number;
+  readonly listen: boolean;
+  readonly device: DeviceOptions;
+  readonly json: boolean;
+}
+
+function urlOf(host: string, { device, port }: PerfOptions): string {
+  return `${device.transport ?? "roce"}://${formatHostPort(host, port)}`;
+}
+
+async function asServer(options: PerfOptions): Promise<Report> {
+  const { host, device, terms } = options;
+  const listener = await listen(urlOf(host ?? device.address ?? "127.0.0.1", options), {
+    ...device,
+    ...CONTROL_OPTIONS,
+  });
+  printNote(`Listening on ${formatHostPort(listener.address, listener.port)} for one client`);
+  return serveOne(listener, terms.verify);
+}
+
+async function asClient(host: string, options: PerfOptions): Promise<Report> {
+  const { device, terms, extent } = options;
+  return runClient(await connect(urlOf(host, options), { ...device, ...CONTROL_OPTIONS }), terms, extent);
+}
+
+async function asBoth({ device: deviceOptions, terms, extent }: PerfOptions): Promise<Report> {
+  // This end takes its address first, so that the peer cannot choose the same.
+  const device = await openDevice(deviceOptions);
+  await using peer = new OwnPeer({ ...deviceOptions, address: undefined });
+  await using _closing = device;
+  const connecting = peer.listening().then((url) => connect(url, { device, ...CONTROL_OPTIONS }));
+  return await Promise.race([connecting.then((connection) => runClient(connection, terms, extent)), peer.death]);
+}
+
+export async function run(options: PerfOptions): Promise<void> {
+  const { host, listen, json } = options;
+  const report = await (listen ? asServer(options) : host === undefined ? asBoth(options) : asClient(host, options));
+  printResult(json ? JSON.stringify(report) : formatReport(report));
+}
