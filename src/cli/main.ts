@@ -3,6 +3,7 @@ import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { ExitStatus, printError } from "./output.js";
 import { addPerfCommand } from "./perf/command.js";
+import { addPingCommand } from "./ping.js";
 
 const { version, description } = createRequire(import.meta.url)("../../package.json");
 
@@ -24,6 +25,7 @@ const program = new Command("softverbs")
   .exitOverride();
 
 addPerfCommand(program);
+addPingCommand(program);
 
 try {
   await program.parseAsync();
