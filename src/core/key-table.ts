@@ -7,7 +7,7 @@ import { bytesBetween, type KeyedAddress, type Segment } from "./segment.js";
 /** How many dead keys are remembered, so that a late use can be told what became of its key. */
 const REMEMBERED_REVOCATIONS = 1024;
 
-/** A key is a 24-bit index and an 8-bit tag (IBTA 10.6.3.4). */
+/** A key is a 24-bit index and an 8-bit tag. */
 function indexOf(key: number): number {
   return key >>> 8;
 }

@@ -16,6 +16,22 @@ export function copyPieces(to: Uint8Array, from: Uint8Array, pieces: Float64Arra
   return true;
 }
 
+const onePiece = new Float64Array(3);
+
+/** One copy that the caller knows to be in bounds, without the view that `set` would need. */
+export function copyBytes(
+  to: Uint8Array,
+  toOffset: number,
+  from: Uint8Array,
+  fromOffset: number,
+  length: number,
+): void {
+  onePiece[0] = toOffset;
+  onePiece[1] = fromOffset;
+  onePiece[2] = length;
+  copyPieces(to, from, onePiece, 1);
+}
+
 function copyPiece(to: Uint8Array, toOffset: number, from: Uint8Array, fromOffset: number, length: number): boolean {
   if (!fits(to, toOffset, length) || !fits(from, fromOffset, length)) return false;
   if (length > TINY) to.set(from.subarray(fromOffset, fromOffset + length), toOffset);

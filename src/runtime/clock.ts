@@ -1,22 +1,32 @@
 export type Cancel = () => void;
 
 /** Time, real or simulated, in milliseconds. */
-export interface Clock {
-  now(): number;
-  /** Calls back once, no sooner than `delay` from now. */
-  after(delay: number, callback: () => void): Cancel;
+export abstract class Clock {
+  abstract now(): number;
+  /** Calls back once, at about `time`. */
+  abstract at(time: number, callback: () => void): Cancel;
   /** Calls back once, as soon as others have had their turn. */
-  soon(callback: () => void): void;
+  abstract soon(callback: () => void): void;
+
+  after(delay: number, callback: () => void): Cancel {
+    return this.at(this.now() + delay, callback);
+  }
 }
 
 /** setTimeout takes no more. */
 const LONGEST_TIMEOUT = 2 ** 31 - 1;
 
-export const realClock: Clock = {
-  now: () => performance.now(),
-  after(delay, callback) {
-    const timeout = setTimeout(callback, Math.min(Math.ceil(delay), LONGEST_TIMEOUT));
+export class RealClock extends Clock {
+  now(): number {
+    return performance.now();
+  }
+
+  at(time: number, callback: () => void): Cancel {
+    const timeout = setTimeout(callback, Math.max(1, Math.min(Math.ceil(time - this.now()), LONGEST_TIMEOUT)));
     return () => clearTimeout(timeout);
-  },
-  soon: (callback) => void setImmediate(callback),
-};
+  }
+
+  soon(callback: () => void): void {
+    setImmediate(callback);
+  }
+}

@@ -4,7 +4,7 @@ import { invalidArgument } from "../base/arguments.js";
 
 const IPV4_MAPPED = 0xffff;
 
-/** An IP address in the form of a RoCEv2 GID: 128 bits, with IPv4 as ::ffff:a.b.c.d (IBTA A17.4.1). */
+/** An IP address in the form of a RoCEv2 GID: 128 bits, with IPv4 as ::ffff:a.b.c.d. */
 export class IpAddress {
   /** The four big-endian words, as signed integers. */
   constructor(
@@ -48,7 +48,10 @@ export class IpAddress {
 
   equals(other: IpAddress): boolean {
     return (
-      this.word3 === other.word3 && this.word2 === other.word2 && this.word1 === other.word1 && this.word0 === other.word0
+      this.word3 === other.word3 &&
+      this.word2 === other.word2 &&
+      this.word1 === other.word1 &&
+      this.word0 === other.word0
     );
   }
 

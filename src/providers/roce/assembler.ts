@@ -1,0 +1,102 @@
+import { Access } from "../../core/access.js";
+import type { Cause } from "../../core/causes.js";
+import { WcFlags, WcOpcode } from "../../core/completion.js";
+import { Purpose } from "../../core/dma.js";
+import { LIMITS } from "../../core/limits.js";
+import { Segment } from "../../core/segment.js";
+import { type Family, Header } from "../../wire/opcodes.js";
+import type { Packet } from "../../wire/packet.js";
+import type { RoceQp } from "./roce-qp.js";
+
+/** The packet needs a receive and none is posted. Nothing has changed, so it may be offered again. */
+export const NO_RECEIVE = Symbol("no receive");
+
+export type Outcome = Cause | typeof NO_RECEIVE | undefined;
+
+/** Places the packets of incoming SENDs and WRITEs in memory, in the order given, and completes their receives. */
+export class Assembler {
+  /** The QP's `access` attribute. */
+  access = 0;
+  /** The kind of message that has begun and not ended. */
+  #family: Family | undefined;
+  #placed = 0;
+  readonly #target = new Segment();
+
+  constructor(
+    private readonly qp: RoceQp,
+    private readonly mtu: number,
+  ) {}
+
+  /** A message must not begin inside another, nor continue one that has not begun. */
+  checkSequence({ opcode }: Packet): Cause | undefined {
+    if (this.#family === (opcode.first ? undefined : opcode.family)) return undefined;
+    return { kind: "unexpectedOpcode", opcode: opcode.name, during: this.#family };
+  }
+
+  checkEnabled({ opcode }: Packet, right: number): Cause | undefined {
+    return this.access & right ? undefined : { kind: "notEnabled", opcode: opcode.name, right };
+  }
+
+  badLength({ opcode, payloadLength }: Packet): Cause {
+    return { kind: "badPayloadLength", opcode: opcode.name, length: payloadLength, pathMtu: this.mtu };
+  }
+
+  /** Takes a SEND or WRITE packet that has passed `checkSequence`. */
+  place(packet: Packet, bytes: Uint8Array): Outcome {
+    const { opcode, payloadLength } = packet;
+    const shortest = !opcode.last ? this.mtu : opcode.first ? 0 : 1;
+    if (payloadLength < shortest || payloadLength > this.mtu) return this.badLength(packet);
+    if (opcode.first) this.#placed = 0;
+    const outcome = opcode.family === "SEND" ? this.#placeSend(packet, bytes) : this.#placeWrite(packet, bytes);
+    if (outcome !== undefined) return outcome;
+    this.#placed += payloadLength;
+    this.#family = opcode.last ? undefined : opcode.family;
+    return opcode.last ? this.#finish(packet) : undefined;
+  }
+
+  #placeSend({ payloadLength, payloadOffset }: Packet, bytes: Uint8Array): Outcome {
+    const { qp } = this;
+    const receive = qp.claimReceive();
+    if (receive === undefined) return NO_RECEIVE;
+    const atLeast = this.#placed + payloadLength;
+    if (atLeast > receive.length) return { kind: "receiveTooSmall", capacity: receive.length, atLeast };
+    return qp.device.dma.moveList(qp, Purpose.scatter, receive, this.#placed, payloadLength, bytes, payloadOffset);
+  }
+
+  #placeWrite(packet: Packet, bytes: Uint8Array): Outcome {
+    const { qp } = this;
+    const { dma } = qp.device;
+    const { opcode, payloadLength } = packet;
+    const disabled = this.checkEnabled(packet, Access.remoteWrite);
+    if (disabled !== undefined) return disabled;
+    if (opcode.headers & Header.imm && qp.claimReceive() === undefined) return NO_RECEIVE;
+    const target = opcode.first ? this.#target.set(packet, 0, packet.dmaLength) : this.#target;
+    const left = target.length - this.#placed - payloadLength;
+    if (opcode.last ? left !== 0 : left <= 0) return this.badLength(packet);
+    if (opcode.first && !opcode.last) {
+      if (target.length > LIMITS.maxMessageSize) {
+        return { kind: "tooLong", length: target.length, limit: LIMITS.maxMessageSize };
+      }
+      // All of it is checked now, so that a WRITE that does not fit changes nothing.
+      const refused = dma.check(qp, Purpose.remoteWrite, target, target.length);
+      if (refused !== undefined) return refused;
+    }
+    return dma.move(qp, Purpose.remoteWrite, target, this.#placed, payloadLength, bytes, packet.payloadOffset);
+  }
+
+  #finish(packet: Packet): Cause | undefined {
+    const { qp } = this;
+    const failed = qp.device.dma.commit();
+    const isSend = packet.opcode.family === "SEND";
+    const hasImmediate = (packet.opcode.headers & Header.imm) !== 0;
+    if (failed !== undefined || !(isSend || hasImmediate)) return failed;
+    const completion = qp.device.completion.reset(isSend ? WcOpcode.recv : WcOpcode.recvWriteWithImm, this.#placed);
+    completion.solicited = packet.solicited;
+    if (hasImmediate) {
+      completion.flags = WcFlags.withImmediate;
+      completion.immediate = packet.immediate;
+    }
+    qp.completeReceive(completion);
+    return undefined;
+  }
+}

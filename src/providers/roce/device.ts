@@ -1,0 +1,147 @@
+import type { CounterName, Counters } from "../../base/counters.js";
+import type { Random } from "../../base/random.js";
+import type { Cause } from "../../core/causes.js";
+import type { ProviderCmId } from "../../core/cm.js";
+import { LIMITS } from "../../core/limits.js";
+import type { DeviceAttributes, PortAttributes, ProviderPd, ProviderQpOptions } from "../../core/provider.js";
+import { PATH_MTUS, type PathMtu } from "../../core/qp-attributes.js";
+import type { Context } from "../../core/resource.js";
+import { joinWords } from "../../core/segment.js";
+import { SoftDevice } from "../../core/soft-device.js";
+import { MAX_BATCH_PACKETS } from "../../link/batches.js";
+import type { LinkInfo } from "../../link/link.js";
+import { checkPackets } from "../../wire/icrc.js";
+import type { IpAddress } from "../../wire/ip-address.js";
+import { DEFAULT_PKEY, Packet } from "../../wire/packet.js";
+import type { PacketBatch } from "../../wire/packet-batch.js";
+import { GSI_QP_NUM, GsiQp } from "./gsi-qp.js";
+import { Outbox } from "./outbox.js";
+import { Peer } from "./peer.js";
+import { RcQp } from "./rc/rc-qp.js";
+import type { RoceQp } from "./roce-qp.js";
+import { RunQueue, type Sender } from "./run-queue.js";
+
+/** The room that Linux leaves for headers when it derives a path MTU, so that both ends arrive at the same one. */
+const HEADER_ALLOWANCE = 96;
+/** The top bit of a P_Key tells full members from limited ones, and we talk to both. */
+const PARTITION_MASK = 0x7fff;
+
+export interface RoceDeviceHost {
+  readonly link: LinkInfo;
+  readonly random: Random;
+  readonly counters: Counters;
+  /** Asks for a turn soon. */
+  requestTurn(): void;
+  /** Takes sealed packets. The batch is reused on return. */
+  emit(batch: PacketBatch): void;
+}
+
+/** Whoever leaves copies uncommitted from one incoming packet to the next. */
+export interface CopyOwner {
+  copyFailed(cause: Cause): void;
+}
+
+/** The RoCEv2 engine. It is given packets and the time, and gives packets and a deadline; it does no I/O. */
+export class RoceDevice extends SoftDevice {
+  readonly attributes: DeviceAttributes;
+  readonly addresses: readonly IpAddress[];
+  readonly activeMtu: PathMtu;
+  readonly outbox: Outbox;
+  readonly gsi: GsiQp;
+  readonly #link: LinkInfo;
+  readonly #senders = new RunQueue();
+  readonly #peers = new Map<string, Peer>();
+  readonly #packet = new Packet();
+  readonly #icrcIsGood = new Uint8Array(MAX_BATCH_PACKETS);
+  #copyOwner: CopyOwner | undefined;
+
+  constructor(host: RoceDeviceHost) {
+    super(host.random, host.counters, host.requestTurn);
+    const [address] = host.link.addresses;
+    // A locally administered EUI-64, the same each time the address is used.
+    const nodeGuid = joinWords(0x02000000 | ((address.word1 ^ address.word2) & 0xffffff), address.word3);
+    this.attributes = Object.freeze({ transport: "roce", nodeGuid, ...LIMITS });
+    this.addresses = host.link.addresses;
+    this.activeMtu = PATH_MTUS.findLast((mtu) => mtu + HEADER_ALLOWANCE <= host.link.mtu) ?? PATH_MTUS[0];
+    this.outbox = new Outbox((batch) => {
+      this.counters.sent_pkts += batch.count;
+      host.emit(batch);
+    });
+    this.gsi = new GsiQp(this);
+    this.#link = host.link;
+  }
+
+  /** Whether it has more to send without waiting for a packet or a timer. */
+  get busy(): boolean {
+    return this.#senders.length > 0;
+  }
+
+  queryPort(): PortAttributes {
+    const { interfaceName, fastPaths } = this.#link;
+    const gidTableLength = this.addresses.length;
+    return { state: "active", maxMtu: 4096, activeMtu: this.activeMtu, gidTableLength, interfaceName, fastPaths };
+  }
+
+  createQp(pd: ProviderPd, options: ProviderQpOptions): RoceQp {
+    return new RcQp(this, pd, options);
+  }
+
+  createCmId(context: Context): ProviderCmId {
+    return this.gsi.connectionManager.createId(context);
+  }
+
+  receive(batch: PacketBatch): void {
+    checkPackets(batch, this.#icrcIsGood);
+    this.counters.rcvd_pkts += batch.count;
+    for (let index = 0; index < batch.count; index++) {
+      const dropped = this.#deliver(batch, index);
+      if (dropped !== undefined) this.counters[dropped]++;
+    }
+    this.handCopiesTo(undefined);
+  }
+
+  /** Gives each waiting sender one turn. */
+  transmit(): void {
+    for (let waiting = this.#senders.length; waiting > 0; waiting--) this.#senders.runFirst();
+    this.outbox.flush();
+  }
+
+  readonly schedule = (sender: Sender): void => {
+    if (sender.queued) return;
+    this.#senders.add(sender);
+    this.requestTurn();
+  };
+
+  /** Commits the copies of the previous owner, so that a failed one is blamed on the QP that asked for it. */
+  handCopiesTo(owner: CopyOwner | undefined): void {
+    if (owner === this.#copyOwner) return;
+    const failure = this.dma.commit();
+    if (failure !== undefined) this.#copyOwner?.copyFailed(failure);
+    this.#copyOwner = owner;
+  }
+
+  /** Each call must be matched by one of `leavePeer`. */
+  joinPeer(address: IpAddress): Peer {
+    const key = String(address);
+    const peer = this.#peers.get(key) ?? new Peer(this.timers, this.schedule, this.#link.receiveBufferSize);
+    this.#peers.set(key, peer);
+    peer.users++;
+    return peer;
+  }
+
+  leavePeer(address: IpAddress, peer: Peer): void {
+    if (--peer.users === 0) this.#peers.delete(String(address));
+  }
+
+  /** The header checks of IBTA 9.6. A packet that fails one is dropped in silence, under the counter returned. */
+  #deliver(batch: PacketBatch, index: number): CounterName | undefined {
+    const packet = this.#packet;
+    if (!packet.decode(batch.view, batch.offset[index], batch.length[index])) return "truncated_pkts";
+    if (this.#icrcIsGood[index] === 0) return "icrc_err";
+    if (packet.version !== 0) return "bad_header";
+    if (((packet.pkey ^ DEFAULT_PKEY) & PARTITION_MASK) !== 0) return "bad_pkey";
+    if (packet.destQpNum === GSI_QP_NUM) return this.gsi.receive(packet, batch, index);
+    const qp = this.qps.get(packet.destQpNum) as RoceQp | undefined;
+    return qp === undefined ? "unknown_qp" : qp.receive(packet, batch, index);
+  }
+}

@@ -1,0 +1,52 @@
+import type { CounterName } from "../../base/counters.js";
+import type { IpAddress } from "../../wire/ip-address.js";
+import { OpcodeSet, Service } from "../../wire/opcodes.js";
+import type { Packet } from "../../wire/packet.js";
+import type { PacketBatch } from "../../wire/packet-batch.js";
+import { psnAdd } from "../../wire/psn.js";
+import { ConnectionManager } from "./cm/connection-manager.js";
+import type { RoceDevice } from "./device.js";
+
+export const GSI_QP_NUM = 1;
+const GSI_QKEY = 0x80010000 | 0;
+const MAD_LENGTH = 256;
+const UD_SEND = new OpcodeSet(Service.ud, "SEND").only;
+
+/** QP 1, which carries the connection manager's datagrams. */
+export class GsiQp {
+  readonly connectionManager: ConnectionManager;
+  #psn = 0;
+
+  constructor(private readonly device: RoceDevice) {
+    const { timers, random, counters, addresses } = device;
+    this.connectionManager = new ConnectionManager({
+      timers,
+      random,
+      counters,
+      addresses,
+      pathMtu: device.activeMtu,
+      nodeGuid: device.attributes.nodeGuid,
+      sendMad: (source, destination, mad) => this.#send(source, destination, mad),
+    });
+  }
+
+  receive(packet: Packet, batch: PacketBatch, index: number): CounterName | undefined {
+    if (packet.opcode !== UD_SEND) return "bad_header";
+    if (packet.qkey !== GSI_QKEY) return "bad_qkey";
+    if (packet.payloadLength !== MAD_LENGTH) return "cm_malformed";
+    const mad = batch.bytes.subarray(packet.payloadOffset, packet.payloadOffset + MAD_LENGTH);
+    this.connectionManager.receive(mad, batch.source[index], batch.destination[index]);
+    return undefined;
+  }
+
+  #send(source: IpAddress, destination: IpAddress, mad: Uint8Array): void {
+    const { outbox } = this.device;
+    outbox.reserve(1, MAD_LENGTH);
+    const packet = outbox.packet.begin(UD_SEND, GSI_QP_NUM, this.#psn, MAD_LENGTH);
+    packet.qkey = GSI_QKEY;
+    packet.sourceQpNum = GSI_QP_NUM;
+    outbox.batch.bytes.set(mad, outbox.append({ source, destination }));
+    this.#psn = psnAdd(this.#psn, 1);
+    this.device.requestTurn();
+  }
+}

@@ -1,0 +1,47 @@
+import { endianness } from "node:os";
+import type { Cause } from "../../../core/causes.js";
+import { Purpose } from "../../../core/dma.js";
+import { joinWords } from "../../../core/segment.js";
+import { ATOMIC_LENGTH } from "../../../core/work-request.js";
+import type { Packet } from "../../../wire/packet.js";
+import type { RoceQp } from "../roce-qp.js";
+
+/** On the wire an atomic's values are big-endian; in memory they are in the host's order. */
+const [LOW, HIGH] = endianness() === "LE" ? [0, 1] : [1, 0];
+const words = new Int32Array(2);
+const bytes = new Uint8Array(words.buffer);
+
+/** A 64-bit value as it lies in memory. The array is reused by the next call. */
+export function atomicWord(high: number, low: number): Uint8Array {
+  words[HIGH] = high;
+  words[LOW] = low;
+  return bytes;
+}
+
+export interface AtomicResult {
+  originalHigh: number;
+  originalLow: number;
+}
+
+/** Carries out a Compare Swap or Fetch Add. One thread runs the device, so it is atomic among all its QPs. */
+export function executeAtomic(qp: RoceQp, request: Packet, result: AtomicResult): Cause | undefined {
+  const { dma } = qp.device;
+  if (request.addressLow % ATOMIC_LENGTH !== 0) {
+    return { kind: "misaligned", address: joinWords(request.addressHigh, request.addressLow) };
+  }
+  const refused = dma.move(qp, Purpose.atomicLoad, request, 0, ATOMIC_LENGTH, bytes, 0) ?? dma.commit();
+  if (refused !== undefined) return refused;
+  const high = words[HIGH];
+  const low = words[LOW];
+  result.originalHigh = high;
+  result.originalLow = low;
+  if (request.opcode.family === "Fetch Add") {
+    const carry = (low >>> 0) + (request.operandLow >>> 0) > 0xffffffff ? 1 : 0;
+    atomicWord((high + request.operandHigh + carry) | 0, (low + request.operandLow) | 0);
+  } else if (high === request.compareHigh && low === request.compareLow) {
+    atomicWord(request.operandHigh, request.operandLow);
+  } else {
+    return undefined;
+  }
+  return dma.move(qp, Purpose.atomicStore, request, 0, ATOMIC_LENGTH, bytes, 0) ?? dma.commit();
+}

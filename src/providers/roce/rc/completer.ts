@@ -1,0 +1,141 @@
+import type { Cause } from "../../../core/causes.js";
+import { WcStatus } from "../../../core/completion.js";
+import { Purpose } from "../../../core/dma.js";
+import { ATOMIC_LENGTH, type WorkRequest } from "../../../core/work-request.js";
+import type { Packet } from "../../../wire/packet.js";
+import { packetCount, psnAdd, psnDiff } from "../../../wire/psn.js";
+import { SYNDROME_KIND_MASK, SYNDROME_VALUE_MASK, Syndrome, SyndromeKind } from "../../../wire/syndrome.js";
+import type { CopyOwner } from "../device.js";
+import { atomicWord } from "./atomics.js";
+import { readPiecePackets } from "./send-progress.js";
+import type { SendSide } from "./send-side.js";
+
+const FATAL_NAKS = new Map<number, "remoteInvalidRequest" | "remoteAccess" | "remoteOperation">([
+  [Syndrome.invalidRequest, "remoteInvalidRequest"],
+  [Syndrome.remoteAccess, "remoteAccess"],
+  [Syndrome.remoteOperation, "remoteOperation"],
+]);
+
+/** Matches responses with requests, stores what they bring, and completes the requests in order. */
+export class Completer implements CopyOwner {
+  constructor(private readonly side: SendSide) {}
+
+  receive(packet: Packet, bytes: Uint8Array): void {
+    const { qp, progress } = this.side;
+    const isAcknowledge = packet.opcode.family === "Acknowledge";
+    const ahead = psnDiff(packet.psn, progress.unackedPsn);
+    // Linux NAKs a READ that fails half way under the PSN of its first packet.
+    const earliest = isAcknowledge && FATAL_NAKS.has(packet.syndrome) ? -progress.ackedPackets : 0;
+    if (ahead < earliest || ahead >= psnDiff(progress.freshPsn, progress.unackedPsn)) {
+      qp.counters.duplicate_response++;
+    } else if (!isAcknowledge) {
+      if (this.#acknowledgeBefore(packet.psn)) this.#takeData(packet, bytes);
+      else this.#missedResponse();
+    } else if ((packet.syndrome & SYNDROME_KIND_MASK) === SyndromeKind.ack) {
+      if (!this.#acknowledgeBefore(psnAdd(packet.psn, 1))) this.#missedResponse();
+    } else {
+      this.#takeNak(packet);
+    }
+  }
+
+  copyFailed(cause: Cause): void {
+    if (this.side.qp.state !== "error") this.side.failOldest({ status: WcStatus.localProtection, cause });
+  }
+
+  /**
+   * Any response acknowledges the SENDs and WRITEs before it. It cannot stand in for the answer to a READ or atomic:
+   * this stops there, and returns false.
+   */
+  #acknowledgeBefore(psn: number): boolean {
+    const { path, progress } = this.side;
+    for (let ahead = psnDiff(psn, progress.unackedPsn); ahead > 0; ahead = psnDiff(psn, progress.unackedPsn)) {
+      const request = this.side.loadOldest();
+      if (request.operation.fetches) return false;
+      const total = packetCount(request.length, path.mtu);
+      this.#advance(request, Math.min(ahead, total - progress.ackedPackets), total, false);
+    }
+    return true;
+  }
+
+  #advance(request: WorkRequest, packets: number, total: number, endsFetch: boolean): void {
+    const { qp, progress, recovery } = this.side;
+    if (progress.acknowledged(packets, total, endsFetch)) qp.completeSend(request);
+    recovery.answered();
+    this.side.resume();
+  }
+
+  /** An "implied NAK": a later request was answered first. */
+  #missedResponse(): void {
+    this.side.qp.counters.out_of_seq_response++;
+    this.side.recovery.lost();
+  }
+
+  #takeNak({ psn, syndrome }: Packet): void {
+    const { qp, path, progress, recovery } = this.side;
+    const fatal = FATAL_NAKS.get(syndrome);
+    const isRnr = (syndrome & SYNDROME_KIND_MASK) === SyndromeKind.rnrNak;
+    if (fatal === undefined && !isRnr && syndrome !== Syndrome.sequenceError) {
+      qp.counters.bad_response++;
+      return;
+    }
+    const reached = this.#acknowledgeBefore(psn);
+    const packetsLeft = packetCount(this.side.loadOldest().length, path.mtu) - progress.ackedPackets;
+    if (fatal !== undefined && psnDiff(psn, progress.unackedPsn) < packetsLeft) {
+      this.side.failOldest({ status: WcStatus[fatal], cause: { kind: fatal, request: this.side.summarizeOldest() } });
+    } else if (!reached) {
+      this.#missedResponse();
+    } else if (isRnr) {
+      qp.counters.rcvd_rnr_err++;
+      recovery.receiverNotReady(syndrome & SYNDROME_VALUE_MASK);
+    } else {
+      qp.counters.rcvd_seq_err++;
+      recovery.lost();
+    }
+  }
+
+  /** Takes the READ response or Atomic Acknowledge that the oldest request is waiting for. */
+  #takeData(packet: Packet, bytes: Uint8Array): void {
+    const { qp, path, progress } = this.side;
+    const { dma } = qp.device;
+    const { opcode, payloadLength } = packet;
+    const request = this.side.loadOldest();
+    const { fetches, atomic } = request.operation;
+    const total = packetCount(request.length, path.mtu);
+    const skip = progress.ackedPackets * path.mtu;
+    const isLast = progress.ackedPackets + 1 === total;
+    const endsPiece = isLast || (progress.ackedPackets + 1) % readPiecePackets(path.mtu) === 0;
+    // First and Middle are not told apart: the response to a retry starts with First wherever it resumes.
+    const fits =
+      fetches &&
+      atomic === (opcode.family === "Atomic Acknowledge") &&
+      opcode.last === endsPiece &&
+      payloadLength === (atomic ? 0 : Math.min(path.mtu, request.length - skip));
+    if (!fits) {
+      this.#refuseResponse(packet);
+      return;
+    }
+    const refused = atomic
+      ? dma.moveList(
+          qp,
+          Purpose.scatter,
+          request,
+          0,
+          ATOMIC_LENGTH,
+          atomicWord(packet.operandHigh, packet.operandLow),
+          0,
+        )
+      : dma.moveList(qp, Purpose.scatter, request, skip, payloadLength, bytes, packet.payloadOffset);
+    const failed = refused ?? (isLast ? dma.commit() : undefined);
+    if (failed === undefined) this.#advance(request, 1, total, endsPiece);
+    else this.copyFailed(failed);
+  }
+
+  #refuseResponse({ opcode, payloadLength: length }: Packet): void {
+    this.side.qp.counters.bad_response++;
+    const request = this.side.summarizeOldest();
+    this.side.failOldest({
+      status: WcStatus.badResponse,
+      cause: { kind: "badResponse", request, opcode: opcode.name, length },
+    });
+  }
+}

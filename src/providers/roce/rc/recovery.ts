@@ -1,0 +1,171 @@
+import { NEVER, Timer, type Timers } from "../../../base/timers.js";
+import { WcStatus } from "../../../core/completion.js";
+import type { QpAttributes } from "../../../core/qp-attributes.js";
+import { psnDiff } from "../../../wire/psn.js";
+import { ackTimeout, rnrDelay } from "../../../wire/syndrome.js";
+import type { SendSide } from "./send-side.js";
+
+const RNR_RETRY_FOREVER = 7;
+const NOT_TIMING = -1;
+
+/** A receiver that stays unready is asked less often: after an eighth of the wait so far, up to this many ms. */
+const MAX_RNR_BACKOFF = 50;
+
+/**
+ * - flowing: send whatever the window allows.
+ * - rnrWait: send nothing until the timer fires.
+ * - probe: send one burst, to learn whether the peer is there and ready; then `probed`, until it answers.
+ */
+type Mode = "flowing" | "rnrWait" | "probe" | "probed" | "stopped";
+
+/**
+ * Decides when to send again, and when to give up. One timer serves three deadlines, which is why an RNR wait
+ * cannot be cut short by the others: the RNR wait; the QP's `timeout`, which uses up a retry; and the much shorter
+ * one that the measured round trip suggests, which does not.
+ */
+export class Recovery {
+  readonly #timers: Timers;
+  readonly #timer = new Timer(() => this.#expire());
+  #timeout = NEVER;
+  #retryCount = 0;
+  #rnrRetry = 0;
+  #earlyRetry = false;
+
+  #mode: Mode = "flowing";
+  // All of these start afresh with each answer.
+  #retries = 0;
+  #rnrRetries = 0;
+  #rnrWaited = 0;
+  #silences = 0;
+  /** The present gap is known, so further signs of it are echoes. */
+  #wentBack = false;
+  #timeoutAt = NEVER;
+  #overdueAt = NEVER;
+
+  /** The end of the packets whose round trip is being measured. */
+  #timedPsn = NOT_TIMING;
+  #timedSince = 0;
+
+  constructor(private readonly side: SendSide) {
+    this.#timers = side.qp.device.timers;
+  }
+
+  get holdsBack(): boolean {
+    return this.#mode !== "flowing" && this.#mode !== "probe";
+  }
+
+  configure(attributes: QpAttributes): void {
+    this.#timeout = ackTimeout(attributes.timeout);
+    this.#retryCount = attributes.retryCount;
+    this.#rnrRetry = attributes.rnrRetry;
+    this.#earlyRetry = attributes.earlyRetry ?? false;
+  }
+
+  /** The requester has sent a burst. */
+  sent(isRetry: boolean): void {
+    if (this.#mode === "probe") this.#mode = "probed";
+    // The answer to a retry might be for either copy, so it measures nothing (Karn's rule).
+    if (!isRetry && this.#timedPsn === NOT_TIMING) {
+      this.#timedPsn = this.side.progress.nextPsn;
+      this.#timedSince = this.#timers.now;
+    }
+    this.#startWaiting();
+  }
+
+  /** At least one more packet has been acknowledged. */
+  answered(): void {
+    const { progress, peer } = this.side;
+    if (this.#timedPsn !== NOT_TIMING && psnDiff(progress.unackedPsn, this.#timedPsn) >= 0) {
+      peer.measure(this.#timers.now - this.#timedSince);
+      this.#timedPsn = NOT_TIMING;
+    }
+    this.#mode = "flowing";
+    this.#retries = this.#rnrRetries = this.#rnrWaited = this.#silences = 0;
+    this.#wentBack = false;
+    this.#stopWaiting();
+    if (progress.unackedPsn !== progress.nextPsn) this.#startWaiting();
+  }
+
+  /** A sequence NAK, or a response out of order, shows that the oldest unanswered packet was lost. */
+  lost(): void {
+    if (this.#wentBack) return;
+    this.side.peer.lost();
+    this.#retry("flowing");
+  }
+
+  receiverNotReady(timerCode: number): void {
+    if (this.#mode === "rnrWait") return;
+    if (this.#rnrRetry !== RNR_RETRY_FOREVER && this.#rnrRetries === this.#rnrRetry) {
+      this.side.qp.counters.retry_rnr_exceeded_err++;
+      const cause = { kind: "noReceive", request: this.side.summarizeOldest(), tries: this.#rnrRetry + 1 } as const;
+      this.side.failOldest({ status: WcStatus.rnrRetryExceeded, cause });
+      return;
+    }
+    const delay = Math.max(rnrDelay(timerCode), Math.min(this.#rnrWaited / 8, MAX_RNR_BACKOFF));
+    this.#rnrRetries++;
+    this.#rnrWaited += delay;
+    // The peer is alive, and a long wait for a receive must not add up scattered losses.
+    this.#retries = this.#silences = 0;
+    this.#stopWaiting();
+    this.#goBack("rnrWait");
+    this.#timers.setAt(this.#timer, this.#timers.now + delay);
+  }
+
+  stop(): void {
+    this.#mode = "stopped";
+    this.#timers.cancel(this.#timer);
+  }
+
+  #startWaiting(): void {
+    const { now } = this.#timers;
+    if (this.#timeoutAt === NEVER) this.#timeoutAt = now + this.#timeout;
+    if (this.#overdueAt === NEVER) this.#overdueAt = now + this.side.peer.patience * 2 ** this.#silences;
+    this.#timers.setAt(this.#timer, Math.min(this.#timeoutAt, this.#overdueAt));
+  }
+
+  #stopWaiting(): void {
+    this.#timeoutAt = this.#overdueAt = NEVER;
+    this.#timers.setAt(this.#timer, NEVER);
+  }
+
+  #expire(): void {
+    const { qp, peer, progress } = this.side;
+    if (this.#mode === "rnrWait") {
+      this.#mode = "probe";
+      this.side.resume();
+    } else if (this.#timers.now >= this.#timeoutAt) {
+      qp.counters.ack_timeout++;
+      peer.silent();
+      this.#retry("probe");
+    } else {
+      this.#silences++;
+      this.#overdueAt = NEVER;
+      this.#timers.setAt(this.#timer, this.#timeoutAt);
+      peer.silent();
+      if (this.#earlyRetry) this.#goBack("probe");
+      else progress.releaseWindow();
+    }
+  }
+
+  /** Uses up a retry. The wait starts again when the packet is sent again, which the window may delay. */
+  #retry(mode: Mode): void {
+    if (this.#retries++ < this.#retryCount) {
+      this.#stopWaiting();
+      this.#goBack(mode);
+      return;
+    }
+    this.side.qp.counters.retry_exceeded_err++;
+    const request = this.side.summarizeOldest();
+    const cause = { kind: "noAnswer", request, tries: this.#retries, timeout: this.#timeout } as const;
+    this.side.failOldest({ status: WcStatus.retryExceeded, cause });
+  }
+
+  #goBack(mode: Mode): void {
+    this.side.qp.counters.completer_retry_err++;
+    this.#mode = mode;
+    this.#wentBack = true;
+    this.#timedPsn = NOT_TIMING;
+    this.side.progress.rewind();
+    this.side.resume();
+  }
+}

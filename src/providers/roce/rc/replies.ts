@@ -1,0 +1,160 @@
+import type { Cause } from "../../../core/causes.js";
+import { Purpose } from "../../../core/dma.js";
+import { Segment } from "../../../core/segment.js";
+import { OpcodeSet, Service } from "../../../wire/opcodes.js";
+import type { Packet } from "../../../wire/packet.js";
+import { PSN_MASK, packetCount, psnAdd, psnDiff } from "../../../wire/psn.js";
+import { Syndrome } from "../../../wire/syndrome.js";
+import { burstPackets, MAX_BURST_BYTES } from "../peer.js";
+import type { Path, RoceQp } from "../roce-qp.js";
+import type { Pacer } from "./pacer.js";
+
+const READ_RESPONSE = new OpcodeSet(Service.rc, "READ Response");
+const ATOMIC_ACKNOWLEDGE = new OpcodeSet(Service.rc, "Atomic Acknowledge").only;
+
+/** A READ or atomic that has been accepted, kept so that its answer can be given again. */
+export class Reply {
+  atomic = false;
+  /** The PSNs that the original request took. */
+  firstPsn = 0;
+  psnCount = 0;
+  msn = 0;
+  originalHigh = 0;
+  originalLow = 0;
+  /** The present run of response packets: for the whole request, or for the part that a duplicate asked for. */
+  readonly source = new Segment();
+  runPsn = 0;
+  runPackets = 0;
+  sent = 0;
+  /** Whether some run has reached its end. */
+  delivered = false;
+
+  get pending(): boolean {
+    return this.sent < this.runPackets;
+  }
+}
+
+/** A reply whose memory could not be read. */
+export interface BrokenReply {
+  readonly psn: number;
+  readonly cause: Cause;
+  readonly isReplay: boolean;
+}
+
+/** The responder's resources for READs and atomics, and the sending of their responses in PSN order. */
+export class Replies {
+  /** Oldest first. */
+  readonly #replies: Reply[] = [];
+  #depth = 0;
+  #pending = 0;
+
+  constructor(
+    private readonly qp: RoceQp,
+    private readonly path: Path,
+    private readonly pacer: Pacer,
+  ) {}
+
+  /** Linux rounds the depth up to a power of two when it is the requester, so we do when we are the responder. */
+  set depth(maxDestRdAtomic: number) {
+    this.#depth = maxDestRdAtomic === 0 ? 0 : 2 ** Math.ceil(Math.log2(maxDestRdAtomic));
+  }
+
+  get pending(): boolean {
+    return this.#pending > 0;
+  }
+
+  /** False if the requester has more in flight than was agreed. */
+  get hasRoom(): boolean {
+    const [oldest] = this.#replies;
+    return this.#replies.length < this.#depth || oldest?.delivered === true;
+  }
+
+  /** Queues the answer to a new request, in place of the oldest. */
+  add(request: Packet, msn: number): Reply {
+    const reply = (this.#replies.length >= this.#depth && this.#replies.shift()) || new Reply();
+    this.#replies.push(reply);
+    reply.atomic = request.opcode.family !== "READ Request";
+    reply.firstPsn = request.psn;
+    reply.psnCount = this.#packetsFor(request);
+    reply.msn = msn;
+    reply.delivered = false;
+    this.#startRun(reply, request);
+    return reply;
+  }
+
+  /** Answers a duplicate again, from the PSN that it names. One that is not part of a kept request is ignored. */
+  replay(request: Packet): void {
+    const packets = this.#packetsFor(request);
+    for (const reply of this.#replies) {
+      const within = ((request.psn - reply.firstPsn) & PSN_MASK) + packets <= reply.psnCount;
+      if (!within || reply.atomic === (request.opcode.family === "READ Request")) continue;
+      if (reply.runPackets > this.#burst) this.pacer.slowDown();
+      this.#startRun(reply, request);
+    }
+  }
+
+  /** The PSN of the first kept request after `psn`, or else `expectedPsn`. */
+  firstAfter(psn: number, expectedPsn: number): number {
+    for (const { firstPsn } of this.#replies) {
+      if (psnDiff(firstPsn, psn) > 0 && psnDiff(expectedPsn, firstPsn) > 0) return firstPsn;
+    }
+    return expectedPsn;
+  }
+
+  /** Sends all that is pending, or as much as the pacer allows. A reply that breaks is dropped, and returned. */
+  transmit(): BrokenReply | undefined {
+    for (let i = 0; this.#pending > 0; i++) {
+      const reply = this.#replies[i];
+      while (reply.pending) {
+        const count = Math.min(reply.runPackets - reply.sent, this.#burst);
+        // Our own requesters ask for one burst at a time, within their window. Linux asks for everything at once.
+        if (reply.sent > 0 && !this.pacer.allows(count)) return undefined;
+        const cause = this.#sendBurst(reply, count);
+        const psn = psnAdd(reply.runPsn, reply.sent);
+        reply.sent = cause === undefined ? reply.sent + count : reply.runPackets;
+        if (!reply.pending) this.#pending--;
+        if (cause !== undefined) return { psn, cause, isReplay: reply.delivered };
+        reply.delivered ||= !reply.pending;
+      }
+    }
+    return undefined;
+  }
+
+  get #burst(): number {
+    return burstPackets(MAX_BURST_BYTES, this.path.mtu);
+  }
+
+  #packetsFor(request: Packet): number {
+    return request.opcode.family === "READ Request" ? packetCount(request.dmaLength, this.path.mtu) : 1;
+  }
+
+  #startRun(reply: Reply, request: Packet): void {
+    if (!reply.pending) this.#pending++;
+    reply.source.set(request, 0, reply.atomic ? 0 : request.dmaLength);
+    reply.runPsn = request.psn;
+    reply.runPackets = this.#packetsFor(request);
+    reply.sent = 0;
+  }
+
+  #sendBurst(reply: Reply, count: number): Cause | undefined {
+    const { qp, path } = this;
+    const { outbox, dma } = qp.device;
+    const { packet } = outbox;
+    outbox.reserve(count, Math.min(reply.source.length, count * path.mtu));
+    packet.syndrome = Syndrome.ack;
+    packet.msn = reply.msn;
+    packet.operandHigh = reply.originalHigh;
+    packet.operandLow = reply.originalLow;
+    let refused: Cause | undefined;
+    for (let index = reply.sent; index < reply.sent + count && refused === undefined; index++) {
+      const opcode = reply.atomic ? ATOMIC_ACKNOWLEDGE : READ_RESPONSE.at(index, reply.runPackets);
+      const skip = index * path.mtu;
+      const length = Math.min(path.mtu, reply.source.length - skip);
+      packet.begin(opcode, path.destQpNum, psnAdd(reply.runPsn, index), length);
+      refused = dma.move(qp, Purpose.remoteRead, reply.source, skip, length, outbox.batch.bytes, outbox.append(path));
+    }
+    const failed = dma.commit() ?? refused;
+    if (failed !== undefined) outbox.cancel();
+    return failed;
+  }
+}

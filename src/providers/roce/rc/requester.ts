@@ -1,0 +1,117 @@
+import type { Cause } from "../../../core/causes.js";
+import { type ErrorStatus, WcStatus } from "../../../core/completion.js";
+import { Purpose } from "../../../core/dma.js";
+import { Segment } from "../../../core/segment.js";
+import { SendFlags, WorkRequest, WrOpcode } from "../../../core/work-request.js";
+import { OpcodeSet, Service } from "../../../wire/opcodes.js";
+import { packetCount } from "../../../wire/psn.js";
+import { burstPackets, windowCost } from "../peer.js";
+import { Sender } from "../run-queue.js";
+import { appendBurst, sendAndWriteOpcodes } from "../segmenter.js";
+import { readPiecePackets } from "./send-progress.js";
+import type { SendSide } from "./send-side.js";
+
+const OPCODES = {
+  ...sendAndWriteOpcodes(Service.rc),
+  [WrOpcode.read]: new OpcodeSet(Service.rc, "READ Request"),
+  [WrOpcode.compareSwap]: new OpcodeSet(Service.rc, "Compare Swap"),
+  [WrOpcode.fetchAdd]: new OpcodeSet(Service.rc, "Fetch Add"),
+} as Readonly<Record<WrOpcode, OpcodeSet>>;
+
+/** What a step returns when it has sent nothing, and must wait to be resumed. */
+const BLOCKED = 0;
+
+const request = new WorkRequest();
+const piece = new Segment();
+
+/** Turns the send queue into request packets, as far as the window, fences and the READ depth allow. */
+export class Requester extends Sender {
+  maxRdAtomic = 0;
+
+  constructor(private readonly side: SendSide) {
+    super();
+  }
+
+  transmit(): boolean {
+    const { qp, progress, recovery, peer } = this.side;
+    for (let budget = peer.burstBytes; budget > 0; ) {
+      const startable = qp.state === "sqd" ? progress.started : qp.sendQueue.count();
+      if (recovery.holdsBack || progress.index >= startable) return false;
+      qp.sendQueue.load(progress.index, request);
+      const cost = this.#step();
+      if (cost === BLOCKED) return false;
+      budget -= cost;
+    }
+    return true;
+  }
+
+  /** Sends the next burst or READ piece of `request`, and returns what that takes of the window. */
+  #step(): number {
+    const { qp, progress } = this.side;
+    const { fetches } = request.operation;
+    if (progress.index === progress.started) {
+      if (request.flags & SendFlags.fence && progress.fetching > 0) return BLOCKED;
+      // All its memory is checked now, so that a request that cannot finish has no effect on the peer.
+      const refused = qp.device.dma.checkList(qp, fetches ? Purpose.scatter : Purpose.gather, request);
+      if (refused !== undefined) return this.#fail(WcStatus.localProtection, refused);
+    }
+    return fetches ? this.#sendFetch() : this.#sendData();
+  }
+
+  #sendData(): number {
+    const { qp, path, progress, peer } = this.side;
+    const total = packetCount(request.length, path.mtu);
+    const count = Math.min(total - progress.packet, burstPackets(peer.burstBytes, path.mtu));
+    const refused = appendBurst(qp, path, OPCODES[request.opcode], request, progress, count);
+    return refused === undefined ? this.#account(count, total) : this.#fail(WcStatus.localProtection, refused);
+  }
+
+  #sendFetch(): number {
+    const { qp, path, progress } = this.side;
+    if (this.maxRdAtomic === 0) return this.#fail(WcStatus.localOperation, { kind: "noReadDepth" });
+    if (progress.fetching >= this.maxRdAtomic) return BLOCKED;
+    const total = packetCount(request.length, path.mtu);
+    const piecePackets = readPiecePackets(path.mtu);
+    const count = Math.min(total - progress.packet, piecePackets - (progress.packet % piecePackets));
+    piece.set(request.remote, progress.packet * path.mtu, this.#payloadOf(count));
+
+    const { outbox } = qp.device;
+    outbox.reserve(1, 0);
+    const packet = outbox.packet.begin(OPCODES[request.opcode].only, path.destQpNum, progress.nextPsn, 0);
+    packet.ackRequest = true;
+    packet.key = piece.key;
+    packet.addressHigh = piece.addressHigh;
+    packet.addressLow = piece.addressLow;
+    packet.dmaLength = piece.length;
+    packet.operandHigh = request.operandHigh;
+    packet.operandLow = request.operandLow;
+    const compares = request.opcode === WrOpcode.compareSwap;
+    packet.compareHigh = compares ? request.compareHigh : 0;
+    packet.compareLow = compares ? request.compareLow : 0;
+    outbox.append(path);
+    return this.#account(count, total);
+  }
+
+  /** The bytes in the next `count` packets of `request`. */
+  #payloadOf(count: number): number {
+    const { path, progress } = this.side;
+    return Math.min(count * path.mtu, request.length - progress.packet * path.mtu);
+  }
+
+  #account(count: number, total: number): number {
+    const { qp, progress, recovery } = this.side;
+    const { fetches } = request.operation;
+    const cost = windowCost(count, this.#payloadOf(count));
+    const isRetry = progress.nextPsn !== progress.freshPsn;
+    if (isRetry) qp.counters.retransmitted_pkts += fetches ? 1 : count;
+    progress.sent(count, total, fetches, cost);
+    recovery.sent(isRetry);
+    return cost;
+  }
+
+  /** Requests complete in order. Until this one is the oldest it waits, and meets its error again on each try. */
+  #fail(status: ErrorStatus, cause: Cause): number {
+    if (this.side.progress.index === 0) this.side.failOldest({ status, cause });
+    return BLOCKED;
+  }
+}

@@ -1,0 +1,218 @@
+import { Access } from "../../../core/access.js";
+import type { Cause } from "../../../core/causes.js";
+import { Purpose } from "../../../core/dma.js";
+import { LIMITS } from "../../../core/limits.js";
+import type { QpAttributes } from "../../../core/qp-attributes.js";
+import { Header, OpcodeSet, Service } from "../../../wire/opcodes.js";
+import type { Packet } from "../../../wire/packet.js";
+import { PSN_MASK, psnAdd, psnDiff } from "../../../wire/psn.js";
+import { Syndrome, SyndromeKind } from "../../../wire/syndrome.js";
+import { Assembler, NO_RECEIVE, type Outcome } from "../assembler.js";
+import type { CopyOwner } from "../device.js";
+import type { Path, RoceQp } from "../roce-qp.js";
+import { Sender } from "../run-queue.js";
+import { type AtomicResult, executeAtomic } from "./atomics.js";
+import { Pacer } from "./pacer.js";
+import { consequencesOf } from "./refusals.js";
+import { Replies } from "./replies.js";
+
+const ACKNOWLEDGE = new OpcodeSet(Service.rc, "Acknowledge").only;
+const NONE = -1;
+
+const atomicResult: AtomicResult = { originalHigh: 0, originalLow: 0 };
+
+/**
+ * Executes the peer's requests in PSN order, and answers them. It checks the PSN, the opcode, resources, the length
+ * and the key, in that order, before it touches memory. One ACK covers all that a batch of packets brought.
+ */
+export class Responder extends Sender implements CopyOwner {
+  readonly #assembler: Assembler;
+  readonly #pacer: Pacer;
+  readonly #replies: Replies;
+  #maxDestRdAtomic = 0;
+  #minRnrTimer = 0;
+  #expectedPsn: number;
+  #msn = 0;
+  /** The ACK that is owed. */
+  #ackPsn = NONE;
+  /** The syndrome of the NAK that is owed for `#expectedPsn`. */
+  #nak = NONE;
+  /** After one NAK, later packets are dropped in silence until the expected one comes. */
+  #awaitsRetry = false;
+  /** The error that ends the QP, once the answers to earlier requests are out. */
+  #fatal: Cause | undefined;
+  #stopped = false;
+
+  constructor(
+    private readonly qp: RoceQp,
+    private readonly path: Path,
+    firstPsn: number,
+  ) {
+    super();
+    this.#assembler = new Assembler(qp, path.mtu);
+    this.#pacer = new Pacer(qp.device.timers, () => qp.device.schedule(this));
+    this.#replies = new Replies(qp, path, this.#pacer);
+    this.#expectedPsn = firstPsn & PSN_MASK;
+  }
+
+  get expectedPsn(): number {
+    return this.#expectedPsn;
+  }
+
+  configure(attributes: QpAttributes): void {
+    this.#assembler.access = attributes.access;
+    this.#replies.depth = this.#maxDestRdAtomic = attributes.maxDestRdAtomic;
+    this.#minRnrTimer = attributes.minRnrTimer;
+  }
+
+  receive(packet: Packet, bytes: Uint8Array): void {
+    if (this.#fatal !== undefined) return;
+    const ahead = psnDiff(packet.psn, this.#expectedPsn);
+    if (ahead === 0) this.#takeExpected(packet, bytes);
+    else if (ahead < 0) this.#takeDuplicate(packet);
+    else this.#takeEarly();
+    // A READ is answered before the next request runs, so that a WRITE behind it rarely shows in its data.
+    if (this.#replies.pending) this.#sendReplies();
+    if (this.#fatal !== undefined) this.transmit();
+    else if (this.#ackPsn !== NONE || this.#nak !== NONE) this.qp.device.schedule(this);
+  }
+
+  copyFailed(cause: Cause): void {
+    this.#fatal ??= cause;
+    this.transmit();
+  }
+
+  transmit(): boolean {
+    if (this.#replies.pending) this.#sendReplies();
+    // An ACK or NAK that overtook a READ response would tell the requester that the response was lost.
+    if (this.#stopped || this.#replies.pending) return false;
+    if (this.#fatal !== undefined) this.#fail(this.#expectedPsn, this.#fatal);
+    else if (this.#nak !== NONE) this.#sendAcknowledge(this.#expectedPsn, this.#nak);
+    else if (this.#ackPsn !== NONE) this.#sendAcknowledge(this.#ackPsn, Syndrome.ack);
+    this.#nak = this.#ackPsn = NONE;
+    return false;
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    this.#pacer.stop();
+  }
+
+  #takeExpected(packet: Packet, bytes: Uint8Array): void {
+    this.#nak = NONE;
+    this.#awaitsRetry = false;
+    const outcome = this.#assembler.checkSequence(packet) ?? this.#execute(packet, bytes);
+    if (outcome === NO_RECEIVE) {
+      this.qp.counters.send_rnr_err++;
+      this.#nak = SyndromeKind.rnrNak | this.#minRnrTimer;
+      this.#awaitsRetry = true;
+    } else {
+      this.#fatal = outcome;
+    }
+  }
+
+  #takeEarly(): void {
+    this.qp.counters.out_of_seq_request++;
+    if (!this.#awaitsRetry) this.#nak = Syndrome.sequenceError;
+    this.#awaitsRetry = true;
+  }
+
+  /** A duplicate is answered again, and never executed again. */
+  #takeDuplicate(packet: Packet): void {
+    this.qp.counters.duplicate_request++;
+    const { family, headers } = packet.opcode;
+    if (family === "READ Request" || headers & Header.atomicEth) {
+      this.#replies.replay(packet);
+    } else {
+      // The ACK stops short of the next READ or atomic, which the requester has yet to ask for again.
+      const psn = psnAdd(this.#replies.firstAfter(packet.psn, this.#expectedPsn), -1);
+      if (this.#ackPsn === NONE || psnDiff(psn, this.#ackPsn) > 0) this.#ackPsn = psn;
+    }
+  }
+
+  #execute(packet: Packet, bytes: Uint8Array): Outcome {
+    const { opcode } = packet;
+    switch (opcode.family) {
+      case "SEND":
+      case "WRITE":
+        return opcode.headers & Header.ieth ? this.#unsupported(packet) : this.#executeData(packet, bytes);
+      case "READ Request":
+        return this.#checkFetch(packet, Access.remoteRead) ?? this.#executeRead(packet);
+      case "Compare Swap":
+      case "Fetch Add":
+        return this.#checkFetch(packet, Access.remoteAtomic) ?? this.#executeAtomic(packet);
+      default:
+        return this.#unsupported(packet);
+    }
+  }
+
+  #unsupported({ opcode }: Packet): Cause {
+    return { kind: "unexpectedOpcode", opcode: opcode.name, during: undefined };
+  }
+
+  #executeData(packet: Packet, bytes: Uint8Array): Outcome {
+    const outcome = this.#assembler.place(packet, bytes);
+    if (outcome !== undefined) return outcome;
+    this.#expectedPsn = psnAdd(packet.psn, 1);
+    if (packet.opcode.last) this.#msn = psnAdd(this.#msn, 1);
+    if (packet.ackRequest || packet.opcode.last) this.#ackPsn = packet.psn;
+    return undefined;
+  }
+
+  #checkFetch(packet: Packet, right: number): Cause | undefined {
+    const disabled = this.#assembler.checkEnabled(packet, right);
+    if (disabled !== undefined) return disabled;
+    if (!this.#replies.hasRoom) return { kind: "tooManyReads", limit: this.#maxDestRdAtomic };
+    return packet.payloadLength === 0 ? undefined : this.#assembler.badLength(packet);
+  }
+
+  #executeRead(packet: Packet): Cause | undefined {
+    const length = packet.dmaLength;
+    if (length > LIMITS.maxMessageSize) return { kind: "tooLong", length, limit: LIMITS.maxMessageSize };
+    return this.qp.device.dma.check(this.qp, Purpose.remoteRead, packet, length) ?? this.#queueReply(packet);
+  }
+
+  #executeAtomic(packet: Packet): Cause | undefined {
+    return executeAtomic(this.qp, packet, atomicResult) ?? this.#queueReply(packet, atomicResult);
+  }
+
+  #queueReply(packet: Packet, result?: AtomicResult): undefined {
+    this.#msn = psnAdd(this.#msn, 1);
+    const reply = this.#replies.add(packet, this.#msn);
+    reply.originalHigh = result?.originalHigh ?? 0;
+    reply.originalLow = result?.originalLow ?? 0;
+    this.#expectedPsn = psnAdd(packet.psn, reply.psnCount);
+    // The reply acknowledges all that came before it.
+    this.#ackPsn = NONE;
+  }
+
+  #sendReplies(): void {
+    while (!this.#stopped) {
+      const broken = this.#replies.transmit();
+      if (broken === undefined) return;
+      // A stale duplicate may well outlive its region. It is refused, but need not end a healthy connection.
+      if (broken.isReplay) this.#sendAcknowledge(broken.psn, Syndrome.remoteAccess);
+      else this.#fail(broken.psn, broken.cause);
+    }
+  }
+
+  #fail(psn: number, cause: Cause): void {
+    const { qp } = this;
+    const { syndrome, counter, receiveStatus, event } = consequencesOf(cause);
+    this.#sendAcknowledge(psn, syndrome);
+    qp.counters[counter]++;
+    // The owner hears of it through the receive that the request was using, or else through an event.
+    const usedReceive = qp.holdsReceive;
+    if (usedReceive) qp.failReceive({ status: receiveStatus, cause });
+    qp.fail(cause, usedReceive ? undefined : event);
+  }
+
+  #sendAcknowledge(psn: number, syndrome: number): void {
+    const { outbox } = this.qp.device;
+    outbox.reserve(1, 0);
+    const packet = outbox.packet.begin(ACKNOWLEDGE, this.path.destQpNum, psn, 0);
+    packet.syndrome = syndrome;
+    packet.msn = this.#msn;
+    outbox.append(this.path);
+  }
+}

@@ -1,0 +1,134 @@
+import { psnAdd, psnDiff } from "../../../wire/psn.js";
+import type { Peer } from "../peer.js";
+
+const MAX_READ_PIECE_BYTES = 64 * 1024;
+const MAX_READ_PIECE_PACKETS = 32;
+
+/**
+ * READ responses are not acknowledged, so a long READ is asked for in pieces that the window can pace. The size is
+ * fixed so that a retry keeps the boundaries: a responder drops a duplicate that reaches past the original request.
+ */
+export function readPiecePackets(pathMtu: number): number {
+  return Math.min(MAX_READ_PIECE_PACKETS, MAX_READ_PIECE_BYTES / pathMtu);
+}
+
+/**
+ * How far the send queue has been sent, and how far answered. Requests keep no state of their own: both positions
+ * are a request and a packet within it, and everything else follows from lengths.
+ *
+ *     oldest request          `index`-th request
+ *     |--ackedPackets--|......|--packet--|...........|
+ *                 unackedPsn          nextPsn     freshPsn
+ */
+export class SendProgress {
+  #unackedPsn: number;
+  #ackedPackets = 0;
+  #nextPsn: number;
+  #index = 0;
+  #packet = 0;
+  #freshPsn: number;
+  #started = 0;
+  #fetching = 0;
+  /** Our share of the peer's window, and the packets that it stands for. */
+  #charge = 0;
+  #chargedPackets = 0;
+
+  constructor(
+    private readonly peer: Peer,
+    firstPsn: number,
+  ) {
+    this.#unackedPsn = this.#nextPsn = this.#freshPsn = firstPsn;
+  }
+
+  get unackedPsn(): number {
+    return this.#unackedPsn;
+  }
+
+  get ackedPackets(): number {
+    return this.#ackedPackets;
+  }
+
+  get nextPsn(): number {
+    return this.#nextPsn;
+  }
+
+  get index(): number {
+    return this.#index;
+  }
+
+  get packet(): number {
+    return this.#packet;
+  }
+
+  /** The first PSN that has never been sent. */
+  get freshPsn(): number {
+    return this.#freshPsn;
+  }
+
+  /** How many requests in the queue have ever been begun. */
+  get started(): number {
+    return this.#started;
+  }
+
+  /** READ pieces and atomics between `unackedPsn` and `nextPsn`. */
+  get fetching(): number {
+    return this.#fetching;
+  }
+
+  get awaitsAnswer(): boolean {
+    return this.#unackedPsn !== this.#freshPsn;
+  }
+
+  /** The next `packets` PSNs, of a request that has `total`, have been sent or asked for. */
+  sent(packets: number, total: number, fetches: boolean, cost: number): void {
+    this.#nextPsn = psnAdd(this.#nextPsn, packets);
+    if (psnDiff(this.#nextPsn, this.#freshPsn) > 0) this.#freshPsn = this.#nextPsn;
+    if (this.#index === this.#started) this.#started++;
+    if (fetches) this.#fetching++;
+    this.#packet += packets;
+    if (this.#packet === total) {
+      this.#index++;
+      this.#packet = 0;
+    }
+    this.#charge += cost;
+    this.#chargedPackets += packets;
+    this.peer.charge(cost);
+  }
+
+  /** The next `packets` PSNs, of the oldest request, which has `total`, are done. True if that ends the request. */
+  acknowledged(packets: number, total: number, endsFetch: boolean): boolean {
+    this.#unackedPsn = psnAdd(this.#unackedPsn, packets);
+    this.#ackedPackets += packets;
+    if (endsFetch) this.#fetching--;
+    const finished = this.#ackedPackets === total;
+    if (finished) {
+      this.#ackedPackets = 0;
+      this.#index--;
+      this.#started--;
+    }
+    const covered = Math.min(packets, this.#chargedPackets);
+    const share = covered === 0 ? 0 : Math.floor((this.#charge * covered) / this.#chargedPackets);
+    this.#charge -= share;
+    this.#chargedPackets -= covered;
+    this.peer.delivered(share);
+    // An answer to an earlier try has overtaken the resending.
+    if (psnDiff(this.#unackedPsn, this.#nextPsn) > 0) this.rewind();
+    return finished;
+  }
+
+  /** Goes back to the first packet that has not been answered. */
+  rewind(): void {
+    this.#nextPsn = this.#unackedPsn;
+    this.#index = 0;
+    this.#packet = this.#ackedPackets;
+    this.#fetching = 0;
+    this.releaseWindow();
+  }
+
+  /** Stops counting what is in flight against the window, so that a QP in trouble does not hold up the others. */
+  releaseWindow(): void {
+    this.peer.refund(this.#charge);
+    this.#charge = 0;
+    this.#chargedPackets = 0;
+  }
+}

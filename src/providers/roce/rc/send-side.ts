@@ -1,0 +1,75 @@
+import type { RequestSummary } from "../../../core/causes.js";
+import type { Failure } from "../../../core/completion.js";
+import type { QpAttributes } from "../../../core/qp-attributes.js";
+import { WorkRequest } from "../../../core/work-request.js";
+import { PSN_MASK } from "../../../wire/psn.js";
+import type { Peer } from "../peer.js";
+import type { Path, RoceQp } from "../roce-qp.js";
+import { Completer } from "./completer.js";
+import { Recovery } from "./recovery.js";
+import { Requester } from "./requester.js";
+import { SendProgress } from "./send-progress.js";
+
+const oldest = new WorkRequest();
+
+/** The half of an RC QP that works through its send queue, from RTS on. */
+export class SendSide {
+  readonly peer: Peer;
+  readonly progress: SendProgress;
+  readonly recovery: Recovery;
+  readonly requester: Requester;
+  readonly completer: Completer;
+  #announcesDrain = false;
+
+  constructor(
+    readonly qp: RoceQp,
+    readonly path: Path,
+    attributes: QpAttributes,
+  ) {
+    this.peer = qp.device.joinPeer(path.destination);
+    this.progress = new SendProgress(this.peer, attributes.sqPsn & PSN_MASK);
+    this.recovery = new Recovery(this);
+    this.requester = new Requester(this);
+    this.completer = new Completer(this);
+  }
+
+  configure(attributes: QpAttributes): void {
+    this.recovery.configure(attributes);
+    this.requester.maxRdAtomic = attributes.maxRdAtomic;
+    this.#announcesDrain = attributes.notifyDrained;
+    this.resume();
+  }
+
+  /** Something has changed that may let the requester go on, or may have drained the queue. */
+  resume(): void {
+    if (this.progress.index < this.qp.sendQueue.count()) this.peer.enqueue(this.requester);
+    if (this.#announcesDrain && this.progress.started === 0) {
+      this.#announcesDrain = false;
+      this.qp.raise("sqDrained");
+    }
+  }
+
+  /** A copy of the oldest request, valid until the next call on any QP. */
+  loadOldest(): WorkRequest {
+    this.qp.sendQueue.load(0, oldest);
+    return oldest;
+  }
+
+  summarizeOldest(): RequestSummary {
+    const { operation, length, remote } = this.loadOldest();
+    const peer = `QP ${this.path.destQpNum} at ${this.path.destination}`;
+    return { operation: operation.name, length, rkey: remote.key, remoteAddress: remote.address, peer };
+  }
+
+  /** Completes the oldest request in error, which ends the QP. */
+  failOldest(failure: Failure): void {
+    this.qp.completeSend(this.loadOldest(), failure);
+    this.qp.fail(failure.cause);
+  }
+
+  stop(): void {
+    this.recovery.stop();
+    this.progress.releaseWindow();
+    this.qp.device.leavePeer(this.path.destination, this.peer);
+  }
+}

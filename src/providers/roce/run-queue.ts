@@ -1,0 +1,41 @@
+/** Something with packets to send. */
+export abstract class Sender {
+  /** The queue's own bookkeeping. */
+  queued = false;
+  nextQueued: Sender | undefined = undefined;
+
+  /** Sends its fair share. True if it has more to send right now. */
+  abstract transmit(): boolean;
+}
+
+/** Senders waiting for their turn, first come first served. Idle ones cost nothing, and adding allocates nothing. */
+export class RunQueue {
+  #head: Sender | undefined;
+  #tail: Sender | undefined;
+  #length = 0;
+
+  get length(): number {
+    return this.#length;
+  }
+
+  add(sender: Sender): void {
+    if (sender.queued) return;
+    sender.queued = true;
+    if (this.#tail === undefined) this.#head = sender;
+    else this.#tail.nextQueued = sender;
+    this.#tail = sender;
+    this.#length++;
+  }
+
+  /** Gives the first sender its turn, and sends it to the back if it wants another. */
+  runFirst(): void {
+    const sender = this.#head;
+    if (sender === undefined) return;
+    this.#head = sender.nextQueued;
+    if (this.#head === undefined) this.#tail = undefined;
+    sender.nextQueued = undefined;
+    sender.queued = false;
+    this.#length--;
+    if (sender.transmit()) this.add(sender);
+  }
+}

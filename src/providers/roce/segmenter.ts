@@ -1,0 +1,60 @@
+import type { Cause } from "../../core/causes.js";
+import { Purpose } from "../../core/dma.js";
+import { SendFlags, type WorkRequest, WrOpcode } from "../../core/work-request.js";
+import { Header, OpcodeSet } from "../../wire/opcodes.js";
+import { packetCount, psnAdd } from "../../wire/psn.js";
+import type { Path, RoceQp } from "./roce-qp.js";
+
+/** Which packets carry each kind of request. */
+export type RequestOpcodes = Readonly<Partial<Record<WrOpcode, OpcodeSet>>>;
+
+export function sendAndWriteOpcodes(service: number): RequestOpcodes {
+  return {
+    [WrOpcode.send]: new OpcodeSet(service, "SEND"),
+    [WrOpcode.sendWithImm]: new OpcodeSet(service, "SEND", Header.imm),
+    [WrOpcode.write]: new OpcodeSet(service, "WRITE"),
+    [WrOpcode.writeWithImm]: new OpcodeSet(service, "WRITE", Header.imm),
+  };
+}
+
+/** A run of the packets of one SEND or WRITE. */
+export interface Burst {
+  /** The number of its first packet within the message. */
+  readonly packet: number;
+  readonly nextPsn: number;
+}
+
+/** Puts `count` packets of a SEND or WRITE in the outbox: all of them, or on failure none. */
+export function appendBurst(
+  qp: RoceQp,
+  path: Path,
+  opcodes: OpcodeSet,
+  request: WorkRequest,
+  burst: Burst,
+  count: number,
+): Cause | undefined {
+  const { outbox, dma } = qp.device;
+  const { packet } = outbox;
+  const total = packetCount(request.length, path.mtu);
+  outbox.reserve(count, Math.min(request.length, count * path.mtu));
+  packet.key = request.remote.key;
+  packet.addressHigh = request.remote.addressHigh;
+  packet.addressLow = request.remote.addressLow;
+  packet.dmaLength = request.length;
+  packet.immediate = request.immediate;
+  let refused: Cause | undefined;
+  for (let i = 0; i < count && refused === undefined; i++) {
+    const opcode = opcodes.at(burst.packet + i, total);
+    const skip = (burst.packet + i) * path.mtu;
+    const length = Math.min(path.mtu, request.length - skip);
+    packet.begin(opcode, path.destQpNum, psnAdd(burst.nextPsn, i), length);
+    packet.ackRequest = qp.type === "rc" && i === count - 1;
+    // Only a packet that completes a receive can ask for an event.
+    const completesReceive = opcode.last && request.opcode !== WrOpcode.write;
+    packet.solicited = completesReceive && (request.flags & SendFlags.solicited) !== 0;
+    refused = dma.moveList(qp, Purpose.gather, request, skip, length, outbox.batch.bytes, outbox.append(path));
+  }
+  const failed = dma.commit() ?? refused;
+  if (failed !== undefined) outbox.cancel();
+  return failed;
+}
