@@ -1,0 +1,48 @@
+import { createRequire } from "node:module";
+import { expect, test } from "vitest";
+import { runCli, startCli } from "../support/cli.js";
+
+test("--version prints the package's", async () => {
+  const { version } = createRequire(import.meta.url)("../../package.json");
+  expect(await runCli("--version")).toEqual({ status: 0, stdout: `${version}\n`, stderr: "" });
+});
+
+test("help that is asked for is a result", async () => {
+  expect(await runCli("perf", "--help")).toEqual({
+    status: 0,
+    stdout: expect.stringContaining("--verify"),
+    stderr: "",
+  });
+});
+
+test("no command is wrong usage, and lists the commands", async () => {
+  expect(await runCli()).toEqual({ status: 2, stdout: "", stderr: expect.stringContaining("perf") });
+});
+
+test.each([
+  ["pref", /Did you mean perf/],
+  ["perf", /missing required argument 'operation'/],
+  ["perf copy", /write, read, send or atomic/],
+  ["perf write --verfy", /Did you mean --verify/],
+  ["perf write --size 3G", /from 0 B to 2 GiB/],
+  ["perf write --qps 0", /from 1 to/],
+  ["perf write --mtu 1500", /256, 512, 1024, 2048, 4096/],
+  ["perf write --transport tcp", /Give roce/],
+  ["perf write --latency --depth 4", /cannot be used with/],
+  ["perf write --latency --size 0", /--size of 1 or more/],
+  ["perf write 127.0.0.1:7471", /--port/],
+  ["perf write --address ::1", /Only one process/],
+  ["perf atomic --size 4k", /always 8 bytes/],
+  ["perf write --size \x1b[2J", /'\\x1b\[2J'/],
+])("%j is wrong usage, told in two lines", async (line, cure) => {
+  const { status, stdout, stderr } = await runCli(...line.split(" "));
+  expect(stderr).toMatch(cure);
+  expect(stderr).toMatch(/^softverbs: .*\n.*--help.*\n$/);
+  expect({ status, stdout }).toEqual({ status: 2, stdout: "" });
+});
+
+test("a reader that has gone is no failure", async () => {
+  const { child, result } = startCli("--help");
+  child.stdout.destroy();
+  expect(await result).toMatchObject({ status: 0, stderr: "" });
+});
