@@ -1,0 +1,64 @@
+// The tests run on the lab's host side, as test/interop/run arranges. These start programs on either side.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { fileURLToPath } from "node:url";
+import { expect, onTestFinished, vi } from "vitest";
+import { STAGED_CLI } from "./paths.js";
+
+const LINUX_PEER = fileURLToPath(new URL("../../../lab/linux-peer", import.meta.url));
+
+/** Both ends of the lab's link, and rxe's GID index for its end. */
+export const IPV4 = { family: "IPv4", ours: "10.77.0.1", linux: "10.77.0.2", gidIndex: 1 };
+export const IPV6 = { family: "IPv6", ours: "fd77::1", linux: "fd77::2", gidIndex: 2 };
+export const NETWORKS = [IPV4, IPV6];
+export type Network = typeof IPV4;
+
+/** Repeats `check` until it stops throwing. */
+export function eventually<Result>(check: () => Result | Promise<Result>): Promise<Result> {
+  return vi.waitFor(check, { timeout: 60_000, interval: 50 });
+}
+
+/** Starts a program on the host side. It is killed, if need be, when the test ends. */
+export function host(command: string, ...args: string[]) {
+  const child = spawn(command, args);
+  const output = { stdout: "", stderr: "" };
+  for (const name of ["stdout", "stderr"] as const) {
+    child[name].setEncoding("utf8").on("data", (text) => {
+      output[name] += text;
+    });
+  }
+  const result = once(child, "close").then(([status]) => ({ status: status as number | null, ...output }));
+  onTestFinished(async () => {
+    child.kill("SIGKILL");
+    await result;
+  });
+
+  /** Waits for the end, expects status 0, and gives stdout. */
+  async function succeeds(): Promise<string> {
+    const { status, stdout, stderr } = await result;
+    expect(status, `${command} ${args.join(" ")}\n${stderr}`).toBe(0);
+    return stdout;
+  }
+
+  async function says(pattern: RegExp): Promise<void> {
+    await eventually(() => expect(output.stderr).toMatch(pattern));
+  }
+
+  return { child, result, succeeds, says };
+}
+
+/** Starts a program in the guest. */
+export function guest(...command: string[]) {
+  return host(LINUX_PEER, "guest", ...command);
+}
+
+/** Starts the `softverbs` command on the host side, as nobody. */
+export function softverbs(...args: string[]) {
+  return host("setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups", process.execPath, STAGED_CLI, ...args);
+}
+
+/** Resolves once a program in the guest has called `rdma_listen` on the port. */
+export async function linuxListens(port: number): Promise<void> {
+  const script = `until rdma resource show cm_id | grep -q 'LISTEN.*:${port}\\b'; do sleep 0.1; done`;
+  await guest("sh", "-c", script).succeeds();
+}
