@@ -53,7 +53,7 @@ export class End {
   readonly cq;
   readonly qp;
   readonly faults;
-  readonly events: { type: string; message: string }[] = [];
+  readonly events: { type: string; message: string; about?: string }[] = [];
   /** Every packet that it has sent, lost ones too. */
   readonly sent: SeenPacket[] = [];
   #verdicts: ((packet: SeenPacket) => ReturnType<Parameters<FaultLink["addRule"]>[0]>)[] = [];
@@ -67,7 +67,9 @@ export class End {
     this.mr = this.pd.alloc(options.memory ?? 1 << 18, ALL_RIGHTS);
     this.cq = device.createCq({ depth: options.cqDepth ?? 1024 });
     this.qp = this.pd.createQp({ sendCq: this.cq, recvCq: this.cq, ...options.qp });
-    device.on("event", (event) => this.events.push(event));
+    device.on("event", ({ type, message, qp, cq }) => {
+      this.events.push({ type, message, about: qp === this.qp ? "qp" : cq === this.cq ? "cq" : undefined });
+    });
     this.faults = faultsAt(simulator, device.address);
     const packet = new Packet();
     this.faults.addRule((batch, index, direction) => {

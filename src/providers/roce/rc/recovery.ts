@@ -64,6 +64,8 @@ export class Recovery {
   /** The requester has sent a burst. */
   sent(isRetry: boolean): void {
     if (this.#mode === "probe") this.#mode = "probed";
+    // A QP that is met with silence waits longer and longer, and must not sit on the shared window meanwhile.
+    if (this.#silences > 0) this.side.progress.releaseWindow();
     // The answer to a retry might be for either copy, so it measures nothing (Karn's rule).
     if (!isRetry && this.#timedPsn === NOT_TIMING) {
       this.#timedPsn = this.side.progress.nextPsn;
@@ -131,8 +133,7 @@ export class Recovery {
   #expire(): void {
     const { qp, peer, progress } = this.side;
     if (this.#mode === "rnrWait") {
-      this.#mode = "probe";
-      this.side.resume();
+      this.#enter("probe");
     } else if (this.#timers.now >= this.#timeoutAt) {
       qp.counters.ack_timeout++;
       peer.silent();
@@ -142,8 +143,9 @@ export class Recovery {
       this.#overdueAt = NEVER;
       this.#timers.setAt(this.#timer, this.#timeoutAt);
       peer.silent();
+      progress.releaseWindow();
       if (this.#earlyRetry) this.#goBack("probe");
-      else progress.releaseWindow();
+      else this.#enter("probe");
     }
   }
 
@@ -162,10 +164,14 @@ export class Recovery {
 
   #goBack(mode: Mode): void {
     this.side.qp.counters.completer_retry_err++;
-    this.#mode = mode;
     this.#wentBack = true;
     this.#timedPsn = NOT_TIMING;
     this.side.progress.rewind();
+    this.#enter(mode);
+  }
+
+  #enter(mode: Mode): void {
+    this.#mode = mode;
     this.side.resume();
   }
 }
