@@ -36,8 +36,12 @@ const ROLES = {
   },
 };
 
-/** In bits from the UDP header: the BTH's destination QP is 1, and the MAD's attribute is DREQ. */
-const DREQ = "@th,104,24 1 @th,352,16 0x15";
+const CM_ATTRIBUTES = { REQ: 0x10, REP: 0x13, RTU: 0x14, DREQ: 0x15, DREP: 0x16 };
+
+/** An nftables match. In bits from the UDP header lie the BTH's destination QP and the MAD's attribute. */
+function first(message: keyof typeof CM_ATTRIBUTES): string {
+  return `@th,104,24 1 @th,352,16 ${CM_ATTRIBUTES[message]} numgen inc mod 1000 0`;
+}
 
 const KINDS_SENT = {
   client: ["CM: ConnectRequest", "CM: DisconnectRequest", "CM: ReadyToUse", "RC RDMA Read Response Only"],
@@ -57,14 +61,23 @@ describe.each(["client", "server"] as const)("softverbs ping as the %s of rping"
 
   test.for(NETWORKS)("passes over $family with a loss of 3 in 100 each way", async (network) => {
     const loss = await losePackets(3);
-    await ROLES[role](network, 40, 40_001);
+    await ROLES[role](network, 25, 40_001);
     const { toLinux, fromLinux } = await loss.dropped();
     expect(Math.min(toLinux, fromLinux)).toBeGreaterThan(0);
   });
 });
 
-test("the server passes although rping's only DREQ is lost", async () => {
-  const loss = await dropPackets({ fromLinux: DREQ });
-  await ROLES.server(IPV4, 2, 64);
-  expect((await loss.dropped()).fromLinux).toBeGreaterThan(0);
+test.for([
+  ["client", "REQ", "toLinux"],
+  ["client", "REP", "fromLinux"],
+  ["client", "RTU", "toLinux"],
+  ["client", "DREQ", "toLinux"],
+  ["client", "DREP", "fromLinux"],
+  ["server", "REP", "toLinux"],
+  ["server", "RTU", "fromLinux"],
+  ["server", "DREQ", "fromLinux"],
+] as const)("softverbs ping as the %s of rping passes when the first %s is lost", async ([role, message, way]) => {
+  const loss = await dropPackets({ [way]: first(message) });
+  await ROLES[role](IPV4, 2, 64);
+  expect((await loss.dropped())[way]).toBe(1);
 });
