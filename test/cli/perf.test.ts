@@ -77,7 +77,7 @@ test.each(["write", "read", "send"])("%s moves empty messages, and long ones thr
 
 test("the result reads well", async () => {
   const { stdout } = await runCli(...words("write --verify --count 1000"));
-  expect(stdout).toMatch(/^RDMA WRITE over RoCEv2: 127\S+ \(process \d+\) to 127\S+ \(process \d+\)\n/);
+  expect(stdout).toMatch(/^RDMA WRITE over RoCEv2\n\n +Client +process \d+ at 127\S+\n +Server +process \d+/);
   expect(stdout).toMatch(/1,000 messages of 64 KiB.*Bandwidth +[\d.]+ \w?B\/s.*Verified +yes/s);
 });
 

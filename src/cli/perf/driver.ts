@@ -1,12 +1,10 @@
-import { availableParallelism } from "node:os";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { type CompletionQueue, Completions, WcStatus } from "../../index.js";
+import { Patience } from "./patience.js";
 import type { Role } from "./role.js";
 
 /** How often the event loop gets a turn, for control messages and the progress bar. */
 const TURN_MS = 5;
-/** How long to go on polling after the last sign of life. On a single core that would only keep the peer waiting. */
-const SPIN_MS = availableParallelism() > 1 ? 0.2 : 0;
 /** The longest sleep: a WRITE may land, unannounced, just before one starts. */
 const NAP_MS = 10;
 
@@ -15,14 +13,14 @@ export class Driver {
   readonly #cq: CompletionQueue;
   readonly #role: Role;
   readonly #completions = new Completions(256);
-  readonly #spinMs: number;
+  readonly #patience: Patience;
   #wake = (): void => {};
   #armed = false;
 
   constructor(cq: CompletionQueue, role: Role) {
     this.#cq = cq;
     this.#role = role;
-    this.#spinMs = role.passive && SPIN_MS > 0 ? Number.POSITIVE_INFINITY : SPIN_MS;
+    this.#patience = new Patience(role.passive);
   }
 
   /** Runs until `isDone`, which is given the time, says so. Rejects with the reason of `signal` or the first failure. */
@@ -50,14 +48,13 @@ export class Driver {
   }
 
   #spin(isDone: (now: number) => boolean): "done" | "turn" | "sleep" {
-    const start = performance.now();
-    for (let lastWork = start; ; ) {
+    for (const start = performance.now(); ; ) {
       const completed = this.poll();
       const advanced = this.#role.advance();
       const now = performance.now();
       if (isDone(now)) return "done";
-      if (completed || advanced) lastWork = now;
-      else if (now - lastWork >= this.#spinMs) return "sleep";
+      if (completed || advanced) this.#patience.foundWork();
+      else if (this.#patience.hasRunOut(now)) return "sleep";
       if (now - start >= TURN_MS) return "turn";
     }
   }

@@ -45,7 +45,7 @@ export function createReport(
     op,
     size,
     qps,
-    inFlight: rig.plan.window,
+    inFlight: Math.min(rig.plan.window, measurement.messages),
     mtu: rig.qps[0].query().pathMtu,
     bytesPerSecond: messagesPerSecond * size,
     messagesPerSecond,
@@ -60,7 +60,7 @@ export function formatBandwidth(bytesPerSecond: number): string {
 }
 
 function formatParty({ address, pid }: Party): string {
-  return `${address} (process ${pid})`;
+  return `process ${pid} at ${address}`;
 }
 
 function speedRows({ op, bytesPerSecond, messagesPerSecond, latencyMicros }: Report): string[][] {
@@ -74,19 +74,20 @@ function speedRows({ op, bytesPerSecond, messagesPerSecond, latencyMicros }: Rep
   }
   const { p50, p99 } = latencyMicros;
   const trip = isPingPong({ op, latency: true }) ? "half a round trip" : "a round trip";
-  return [["Latency", `${p50.toFixed(2)} µs median, ${p99.toFixed(2)} µs 99th percentile, for ${trip}`]];
+  return [["Latency", `${p50.toFixed(2)} µs p50, ${p99.toFixed(2)} µs p99, for ${trip}`]];
 }
 
 export function formatReport(report: Report): string {
   const { op, size, qps, inFlight, mtu, messages, seconds } = report;
   const time = humanFormat(seconds, { unit: "s", ...(seconds >= 1 && { prefix: "" }) });
   const rows = [
+    ["Client", formatParty(report.client)],
+    ["Server", formatParty(report.server)],
     ["Setup", `${formatCount(qps, "queue pair")}, ${formatCount(inFlight, "message")} in flight, MTU ${mtu}`],
     ["Moved", `${formatCount(messages, "message")} of ${formatSize(size)} in ${time}`],
     ...speedRows(report),
     ["Retransmits", formatCount(report.retransmits, "packet")],
     ["Verified", report.verified ? "yes, every byte" : "no (--verify checks every byte)"],
   ];
-  const title = `${NAMES[op]} over RoCEv2: ${formatParty(report.client)} to ${formatParty(report.server)}`;
-  return [title, "", ...rows.map(([label, value]) => `  ${label.padEnd(13)}${value}`)].join("\n");
+  return [`${NAMES[op]} over RoCEv2`, "", ...rows.map(([label, value]) => `  ${label.padEnd(13)}${value}`)].join("\n");
 }
