@@ -2,7 +2,7 @@ export type { Counters } from "./base/counters.js";
 export { isRdmaError, RdmaError, type RdmaErrorCode } from "./base/errors.js";
 export { connect } from "./connection/connect.js";
 export type { ConnectRequest } from "./connection/connect-request.js";
-export type { Connection, SendOptions, WriteOptions } from "./connection/connection.js";
+export type { Connection, FenceOptions, SendOptions, WriteOptions } from "./connection/connection.js";
 export { type Listener, listen } from "./connection/listener.js";
 export type { AcceptOptions, ConnectionOptions, ConnectOptions, ListenOptions } from "./connection/options.js";
 export type { Message } from "./connection/receive-pool.js";

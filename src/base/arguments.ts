@@ -33,3 +33,10 @@ export function checkOptionNames(what: string, options: object, known: readonly 
   if (unknown === undefined) return;
   throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `${what} cannot hold ${quote(unknown)}; use ${known.join(", ")}`);
 }
+
+/** Throws the signal's reason if it has been aborted. */
+export function checkSignal(signal: AbortSignal | undefined): void {
+  if (signal === undefined) return;
+  if (!(signal instanceof AbortSignal)) throw invalidArgument("signal", "an AbortSignal", signal);
+  signal.throwIfAborted();
+}

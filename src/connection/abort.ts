@@ -1,4 +1,3 @@
-import { invalidArgument } from "../base/arguments.js";
 import type { Cancel } from "../runtime/clock.js";
 
 export interface AbortOptions {
@@ -13,13 +12,6 @@ function runCallbacks({ target }: Event): void {
 }
 
 export function doNothing(): void {}
-
-/** Throws the signal's reason if it has been aborted. */
-export function checkSignal(signal: AbortSignal | undefined): void {
-  if (signal === undefined) return;
-  if (!(signal instanceof AbortSignal)) throw invalidArgument("signal", "an AbortSignal", signal);
-  signal.throwIfAborted();
-}
 
 export function onAbort(signal: AbortSignal | undefined, callback: () => void): Cancel {
   if (signal === undefined) return doNothing;

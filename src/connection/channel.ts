@@ -1,3 +1,4 @@
+import { checkSignal } from "../base/arguments.js";
 import { WcStatus } from "../core/completion.js";
 import type { Clock } from "../runtime/clock.js";
 import type { Closeable } from "../verbs/closeable.js";
@@ -6,7 +7,7 @@ import type { CompletionQueue } from "../verbs/completion-queue.js";
 import { Completions } from "../verbs/completions.js";
 import type { QueuePair } from "../verbs/queue-pair.js";
 import { RemoteRegion } from "../verbs/remote-region.js";
-import { checkSignal, doNothing, onAbort } from "./abort.js";
+import { doNothing, onAbort } from "./abort.js";
 import { abortedError, closedError, disconnectedError, rejectedError, unreachableError } from "./errors.js";
 import type { Settings } from "./options.js";
 import type { Home } from "./placement.js";
@@ -15,8 +16,9 @@ import { SendQueue } from "./send-queue.js";
 import { type Post, SEND_ID, type SendRequest } from "./send-request.js";
 import { formatUrl } from "./url.js";
 
-/** How long `close` waits for the next request to complete: longer than a peer may stall. */
+/** How long `close` waits for the peer to take more: longer than it may stall. */
 const LINGER_MS = 15_000;
+const PROGRESS_CHECK_MS = 500;
 /** How long `close` waits for the DREP: time to send the DREQ four times. */
 const FAREWELL_MS = 1000;
 const MAX_INLINE_DATA = 256;
@@ -98,33 +100,45 @@ export class Channel {
     }
   }
 
-  close(): Promise<void> {
+  async close(signal?: AbortSignal): Promise<void> {
     this.#closing ??= this.#close();
-    return this.#closing;
+    const abandon = (): void => this.#fail(abortedError(this.#peer, signal?.reason));
+    if (signal?.aborted) abandon();
+    await this.#closing.finally(onAbort(signal, abandon));
   }
 
   async #close(): Promise<void> {
     this.refusal ??= closedError(this.#peer);
     this.sends.refuse(this.refusal);
     this.receives.discard();
-    while (!this.sends.idle) {
-      if (await this.#activity(LINGER_MS)) continue;
-      this.#fail(closedError(this.#peer, `with requests that it had not taken after ${LINGER_MS / 1000} s`));
-    }
+    await this.#linger();
     this.#end(this.refusal);
     if (!this.id.closed) await this.#activity(FAREWELL_MS);
     this.id.close();
     await this.home.release();
   }
 
-  /** Waits for the next completions or CM event. False if `limit` milliseconds pass without. */
-  #activity(limit: number): Promise<boolean> {
+  /** Waits for the requests to finish. Only what the peer takes is progress: not what it sends, and not RNR retries. */
+  async #linger(): Promise<void> {
+    let reached = "";
+    for (let deadline = 0; !this.sends.idle; await this.#activity(PROGRESS_CHECK_MS)) {
+      const progress = `${this.sends.completed} ${this.#qp.closed || this.#qp.query().sqPsn}`;
+      if (progress !== reached) deadline = this.#clock.now() + LINGER_MS;
+      reached = progress;
+      if (this.#clock.now() < deadline) continue;
+      this.#fail(closedError(this.#peer, `with requests that it had not taken after ${LINGER_MS / 1000} s`));
+      return;
+    }
+  }
+
+  /** Waits for the next completions or CM event, or for `limit` milliseconds. */
+  #activity(limit: number): Promise<void> {
     return new Promise((resolve) => {
-      const cancel = this.#clock.after(limit, () => resolve(false));
+      const cancel = this.#clock.after(limit, resolve);
       this.#wake = () => {
         this.#wake = doNothing;
         cancel();
-        resolve(true);
+        resolve();
       };
     });
   }
@@ -222,7 +236,7 @@ export class Channel {
   /** An empty WRITE needs no key and no receive, and the peer's application never sees it. */
   #probe(): void {
     const post: Post = (qp) => qp.postWrite(SEND_ID, null, 0, 0, NOWHERE, 0);
-    this.sends.submit(NOTHING, false, undefined, post).catch(doNothing);
+    this.sends.submit(NOTHING, false, {}, post).catch(doNothing);
   }
 
   #fail(failure: Error): void {

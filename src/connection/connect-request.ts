@@ -54,7 +54,10 @@ export class ConnectRequest implements Disposable {
 
   /** Resolves when the peer has confirmed the connection. If it fails, for whatever reason, the peer is rejected. */
   async accept(options: AcceptOptions = {}): Promise<Connection> {
-    const answered = new RdmaError("ERR_RDMA_INVALID_STATE", `The request from ${this.#peer} was accepted before`);
+    const answered = new RdmaError(
+      "ERR_RDMA_INVALID_STATE",
+      `The request from ${this.#peer} has had its answer: accept can be tried only once`,
+    );
     if (!this.#settle(answered)) throw this.#refusal;
     try {
       const settings = toSettings("accept", options, this.#defaults);

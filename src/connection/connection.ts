@@ -9,7 +9,12 @@ import type { Channel } from "./channel.js";
 import type { Message } from "./receive-pool.js";
 import { type LocalBytes, lengthOf, type Post, SEND_ID } from "./send-request.js";
 
-export interface WriteOptions extends AbortOptions {
+export interface FenceOptions extends AbortOptions {
+  /** Start only when all earlier reads and atomics have finished. Without it, their results may show this request. */
+  readonly fence?: boolean;
+}
+
+export interface WriteOptions extends FenceOptions {
   /** 32 bits that the peer gets as part of a message. */
   readonly immediate?: number;
 }
@@ -20,7 +25,8 @@ export interface SendOptions extends WriteOptions {
 }
 
 const SIGNAL_ONLY = ["signal"];
-const WRITE_OPTION_NAMES = ["immediate", ...SIGNAL_ONLY];
+const FENCE_OPTION_NAMES = ["fence", ...SIGNAL_ONLY];
+const WRITE_OPTION_NAMES = ["immediate", ...FENCE_OPTION_NAMES];
 const SEND_OPTION_NAMES = ["solicited", ...WRITE_OPTION_NAMES];
 
 /** The peer would refuse it too, but at the price of the connection. */
@@ -48,7 +54,7 @@ export class Connection implements AsyncDisposable, AsyncIterable<Message> {
   readonly localPort: number;
   readonly remoteAddress: string;
   readonly remotePort: number;
-  /** Resolves when the connection ends: to what broke it, or to undefined if a side closed it. It never rejects. */
+  /** Resolves when the connection ends: to what broke it here, or to undefined if a side left, for whatever reason. */
   readonly closed: Promise<Error | undefined>;
   readonly #channel: Channel;
 
@@ -69,9 +75,9 @@ export class Connection implements AsyncDisposable, AsyncIterable<Message> {
   /** A plain SEND. It resolves when the peer's device has the message, and waits while the peer has no room. */
   async send(data: LocalBytes, options: SendOptions = {}): Promise<void> {
     checkOptionNames("send's options", options, SEND_OPTION_NAMES);
-    const { immediate, signal } = options;
+    const { immediate } = options;
     const solicited = options.solicited ? SendFlags.solicited : SendFlags.none;
-    await this.#channel.sends.submit(data, false, signal, (qp, local, length, flags) =>
+    await this.#channel.sends.submit(data, false, options, (qp, local, length, flags) =>
       immediate === undefined
         ? qp.postSend(SEND_ID, local, 0, length, flags | solicited)
         : qp.postSendWithImm(SEND_ID, local, 0, length, immediate, flags | solicited),
@@ -97,8 +103,8 @@ export class Connection implements AsyncDisposable, AsyncIterable<Message> {
   async write(local: LocalBytes, remote: RemoteRegion, options: WriteOptions = {}): Promise<void> {
     checkOptionNames("write's options", options, WRITE_OPTION_NAMES);
     checkFits("A WRITE", lengthOf(local), remote);
-    const { immediate, signal } = options;
-    await this.#channel.sends.submit(local, false, signal, (qp, from, length, flags) =>
+    const { immediate } = options;
+    await this.#channel.sends.submit(local, false, options, (qp, from, length, flags) =>
       immediate === undefined
         ? qp.postWrite(SEND_ID, from, 0, length, remote, 0, flags)
         : qp.postWriteWithImm(SEND_ID, from, 0, length, remote, 0, immediate, flags),
@@ -106,50 +112,53 @@ export class Connection implements AsyncDisposable, AsyncIterable<Message> {
   }
 
   /** Fills all of `local` from the start of `remote`. */
-  async read(local: LocalBytes, remote: RemoteRegion, options: AbortOptions = {}): Promise<void> {
-    checkOptionNames("read's options", options, SIGNAL_ONLY);
+  async read(local: LocalBytes, remote: RemoteRegion, options: FenceOptions = {}): Promise<void> {
+    checkOptionNames("read's options", options, FENCE_OPTION_NAMES);
     checkFits("A READ", lengthOf(local), remote);
-    const post: Post = (qp, into, length) => qp.postRead(SEND_ID, into, 0, length, remote, 0);
-    await this.#channel.sends.submit(local, true, options.signal, post);
+    const post: Post = (qp, into, length, flags) => qp.postRead(SEND_ID, into, 0, length, remote, 0, flags);
+    await this.#channel.sends.submit(local, true, options, post);
   }
 
   /** Replaces the first 8 bytes of `remote` with `swap` if they equal `compare`. Resolves to what they were. */
-  async compareSwap(remote: RemoteRegion, compare: bigint, swap: bigint, options: AbortOptions = {}): Promise<bigint> {
+  async compareSwap(remote: RemoteRegion, compare: bigint, swap: bigint, options: FenceOptions = {}): Promise<bigint> {
     checkUint64("compare", compare);
     checkUint64("swap", swap);
     const old = new BigUint64Array(1);
-    await this.#atomic(old, remote, options, (qp, into) =>
-      qp.postCompareSwap(SEND_ID, into, 0, remote, 0, compare, swap),
+    await this.#atomic(old, remote, options, (qp, into, _, flags) =>
+      qp.postCompareSwap(SEND_ID, into, 0, remote, 0, compare, swap, flags),
     );
     return old[0];
   }
 
   /** Adds to the first 8 bytes of `remote`, modulo 2 ** 64. Resolves to what they were. */
-  async fetchAdd(remote: RemoteRegion, add: bigint, options: AbortOptions = {}): Promise<bigint> {
+  async fetchAdd(remote: RemoteRegion, add: bigint, options: FenceOptions = {}): Promise<bigint> {
     checkUint64("add", add);
     const old = new BigUint64Array(1);
-    await this.#atomic(old, remote, options, (qp, into) => qp.postFetchAdd(SEND_ID, into, 0, remote, 0, add));
+    await this.#atomic(old, remote, options, (qp, into, _, flags) =>
+      qp.postFetchAdd(SEND_ID, into, 0, remote, 0, add, flags),
+    );
     return old[0];
   }
 
   /**
-   * Lets the requests already made finish, unless 15 s pass in which none does, and disconnects. Then it closes the
+   * Lets the requests already made finish, unless 15 s pass without progress or the signal is aborted, and disconnects. Then it closes the
    * PD with its regions, and the device, unless they were passed in. Call it also after the peer has disconnected.
    */
-  close(): Promise<void> {
-    return this.#channel.close();
+  async close(options: AbortOptions = {}): Promise<void> {
+    checkOptionNames("close's options", options, SIGNAL_ONLY);
+    await this.#channel.close(options.signal);
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }
 
-  #atomic(old: BigUint64Array, remote: RemoteRegion, options: AbortOptions, post: Post): Promise<void> {
-    checkOptionNames("An atomic's options", options, SIGNAL_ONLY);
+  #atomic(old: BigUint64Array, remote: RemoteRegion, options: FenceOptions, post: Post): Promise<void> {
+    checkOptionNames("An atomic's options", options, FENCE_OPTION_NAMES);
     checkFits("An atomic", ATOMIC_LENGTH, remote);
     if (remote.address % BigInt(ATOMIC_LENGTH) !== 0n) {
       throw invalidArgument("An atomic's remote address", `a multiple of ${ATOMIC_LENGTH}`, remote.address);
     }
-    return this.#channel.sends.submit(new Uint8Array(old.buffer), true, options.signal, post);
+    return this.#channel.sends.submit(new Uint8Array(old.buffer), true, options, post);
   }
 }

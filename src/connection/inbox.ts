@@ -1,4 +1,5 @@
-import { checkSignal, onAbort } from "./abort.js";
+import { checkSignal } from "../base/arguments.js";
+import { onAbort } from "./abort.js";
 import { Fifo, type Place } from "./fifo.js";
 
 /** Hands items to those who wait for them, both in order. */

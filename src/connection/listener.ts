@@ -1,9 +1,9 @@
-import { checkLimit } from "../base/arguments.js";
+import { checkLimit, checkSignal } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
 import type { Cancel } from "../runtime/clock.js";
 import { CmId, type CmIdEvent } from "../verbs/cm-id.js";
 import { type Device, openDevice } from "../verbs/device.js";
-import { checkSignal, onAbort } from "./abort.js";
+import { onAbort } from "./abort.js";
 import { ConnectRequest } from "./connect-request.js";
 import { Inbox } from "./inbox.js";
 import { type ListenOptions, type Settings, toSettings } from "./options.js";

@@ -1,8 +1,9 @@
-import { checkInteger, checkLimit, checkOptionNames } from "../base/arguments.js";
+import { constants } from "node:buffer";
+import { checkInteger, checkLimit, checkOptionNames, checkSignal } from "../base/arguments.js";
 import { LIMITS } from "../core/limits.js";
 import { DEVICE_OPTION_NAMES, type Device, type DeviceOptions } from "../verbs/device.js";
 import type { ProtectionDomain } from "../verbs/protection-domain.js";
-import { type AbortOptions, checkSignal } from "./abort.js";
+import type { AbortOptions } from "./abort.js";
 
 /** How one end of a connection behaves. */
 export interface ConnectionOptions {
@@ -78,11 +79,13 @@ export function toSettings(
     keepAlive = defaults.keepAlive,
     ackTimeout = defaults.ackTimeout,
   } = options;
-  return {
+  const settings = {
     maxMessageSize: checkLimit("maxMessageSize", maxMessageSize, 0, LIMITS.maxMessageSize),
     receiveDepth: checkLimit("receiveDepth", receiveDepth, 1, LIMITS.maxQpWr),
     sendDepth: checkLimit("sendDepth", sendDepth, 1, LIMITS.maxQpWr),
     keepAlive: keepAlive === undefined ? undefined : checkInteger("keepAlive", keepAlive, 1, 2 ** 31 - 1),
     ackTimeout: ackTimeout === undefined ? undefined : checkInteger("ackTimeout", ackTimeout, 0, 31),
   };
+  checkLimit("receiveDepth * maxMessageSize", receiveDepth * maxMessageSize, 0, constants.MAX_LENGTH);
+  return settings;
 }

@@ -1,13 +1,15 @@
+import { checkSignal } from "../base/arguments.js";
 import type { ProtectionDomain } from "../verbs/protection-domain.js";
 import type { QueuePair } from "../verbs/queue-pair.js";
-import { checkSignal, onAbort } from "./abort.js";
+import { onAbort } from "./abort.js";
 import { Fifo } from "./fifo.js";
-import { type LocalBytes, type Post, SendRequest } from "./send-request.js";
+import { type LocalBytes, type Post, type RequestOptions, SendRequest } from "./send-request.js";
 
 /** The requests of a connection, in order: those on the QP, and those that wait for room there. */
 export class SendQueue {
   readonly #posted = new Fifo<SendRequest>();
   readonly #waiting = new Fifo<SendRequest>();
+  completed = 0;
   #room: number;
   #refusal: Error | undefined;
 
@@ -25,11 +27,11 @@ export class SendQueue {
     return this.#posted.first === undefined;
   }
 
-  submit(local: LocalBytes, fetches: boolean, signal: AbortSignal | undefined, post: Post): Promise<void> {
+  submit(local: LocalBytes, fetches: boolean, { signal, fence }: RequestOptions, post: Post): Promise<void> {
     return new Promise((resolve, reject) => {
       checkSignal(signal);
       if (this.#refusal !== undefined) throw this.#refusal;
-      const request = new SendRequest(local, fetches, post, signal, resolve, reject);
+      const request = new SendRequest(local, fetches, post, signal, fence === true, resolve, reject);
       const place = this.#room > 0 ? undefined : this.#waiting.push(request);
       if (signal !== undefined) {
         request.unwatch = onAbort(signal, () => {
@@ -46,6 +48,7 @@ export class SendQueue {
   complete(error?: Error): void {
     const request = this.#posted.shift() as SendRequest;
     this.#room++;
+    this.completed++;
     if (error === undefined) request.succeed();
     else request.fail(error);
     while (this.#room > 0 && this.#waiting.first !== undefined) this.#post(this.#waiting.shift() as SendRequest);

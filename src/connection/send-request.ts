@@ -1,6 +1,7 @@
 import { isUint8Array } from "node:util/types";
 import { checkLimit, invalidArgument } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
+import { Access } from "../core/access.js";
 import { LIMITS } from "../core/limits.js";
 import { SendFlags } from "../core/work-request.js";
 import { MemoryRegion, ScatterList } from "../verbs/memory-region.js";
@@ -17,6 +18,11 @@ export const SEND_ID = LIMITS.maxQpWr;
 
 /** Puts a request on the QP. `local` is registered memory, unless `flags` says inline. */
 export type Post = (qp: QueuePair, local: LocalMemory, length: number, flags: number) => void;
+
+export interface RequestOptions {
+  readonly signal?: AbortSignal;
+  readonly fence?: boolean;
+}
 
 export function lengthOf(local: LocalBytes): number {
   if (local instanceof MemoryRegion || local instanceof ScatterList || isUint8Array(local)) {
@@ -39,6 +45,7 @@ export class SendRequest {
     private readonly fetches: boolean,
     private readonly postTo: Post,
     readonly signal: AbortSignal | undefined,
+    private readonly fenced: boolean,
     private readonly resolve: () => void,
     private readonly reject: (reason: unknown) => void,
   ) {
@@ -53,11 +60,11 @@ export class SendRequest {
       throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `${message}; leave it alone until the promise settles`);
     }
     let local: LocalData = this.local;
-    let flags: number = SendFlags.signaled;
+    let flags = SendFlags.signaled | (this.fenced ? SendFlags.fence : SendFlags.none);
     if (local instanceof MemoryRegion) {
-      local.resource.checkOpen();
+      this.#checkRegion(local, pd);
     } else if (local instanceof ScatterList) {
-      for (const { region } of local.pieces) region.resource.checkOpen();
+      for (const { region } of local.pieces) this.#checkRegion(region, pd);
     } else if (!this.fetches && local.length <= qp.capacity.maxInlineData) {
       flags |= SendFlags.inline;
     } else {
@@ -75,6 +82,17 @@ export class SendRequest {
   fail(error: unknown): void {
     this.#release();
     this.reject(this.signal?.aborted ? this.signal.reason : error);
+  }
+
+  /** The device would refuse these too, but at the price of the connection. */
+  #checkRegion({ resource }: MemoryRegion, pd: ProtectionDomain): void {
+    resource.checkOpen();
+    if (!pd.resource.isUsedBy(resource)) {
+      throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `${resource.name} is in another PD; register it with conn.pd`);
+    }
+    if (this.fetches && !(resource.rights & Access.localWrite)) {
+      throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `${resource.name} needs localWrite to be read into`);
+    }
   }
 
   #release(): void {

@@ -1,5 +1,5 @@
 import { copyPieces } from "../native/copy.js";
-import { allocatePages, freePages } from "../native/pages.js";
+import { allocatePages, freePagesUnlessBusy } from "../native/pages.js";
 
 /**
  * The bytes behind a memory region. Copies come in batches of `count` pieces, each three numbers: the offset to copy
@@ -61,6 +61,6 @@ export class OwnedMemory extends BufferMemory {
 
   override release(): void {
     super.release();
-    freePages(this.#pages);
+    freePagesUnlessBusy(this.#pages);
   }
 }

@@ -61,6 +61,8 @@ export interface ProviderCq extends Resource {
   readonly depth: number;
   /** Whether `poll` has something to report. */
   readonly pending: boolean;
+  /** Whether a solicited or failed completion has come since it was last polled empty. */
+  readonly urgent: boolean;
   /** Called once for each `arm`, and when the CQ is destroyed. It must not call back into the device. */
   onNotify: () => void;
   /** Fills `into` from its start. Returns how many entries it filled. */

@@ -92,6 +92,10 @@ export abstract class Resource {
     return `${KIND_NAMES[this.kind]} ${this.id}`;
   }
 
+  isUsedBy(user: Resource): boolean {
+    return this.#users?.has(user) ?? false;
+  }
+
   /** Hands it to another context of the same device, as `rdma_migrate_id` does. */
   moveTo(context: Context): void {
     this.#context.resources[this.kind].delete(this);

@@ -18,6 +18,7 @@ export class SoftCq extends Resource implements ProviderCq {
   readonly #store: CompletionStore;
   #armed: "no" | "solicited" | "any" = "no";
   #overrun: Cause | undefined;
+  #holdsUrgent = false;
 
   constructor(
     device: SoftDevice,
@@ -40,10 +41,15 @@ export class SoftCq extends Resource implements ProviderCq {
     return this.#store.count() > 0 || this.#overrun !== undefined;
   }
 
+  get urgent(): boolean {
+    return this.#holdsUrgent || this.#overrun !== undefined;
+  }
+
   /** After an overrun it hands out what it holds, and then throws. */
   poll(into: readonly Completion[]): number {
     let filled = 0;
     while (filled < into.length && this.#store.shift(into[filled])) filled++;
+    if (this.#store.count() === 0) this.#holdsUrgent = false;
     if (filled === 0 && this.#overrun !== undefined) throw new RdmaError("ERR_RDMA_CQ_OVERRUN", explain(this.#overrun));
     return filled;
   }
@@ -55,7 +61,10 @@ export class SoftCq extends Resource implements ProviderCq {
   push(completion: Completion): void {
     if (this.#overrun !== undefined || !this.#store.push(completion)) {
       this.#overflow();
-    } else if (this.#armed === "any" || completion.solicited || completion.status !== WcStatus.success) {
+    } else if (completion.solicited || completion.status !== WcStatus.success) {
+      this.#holdsUrgent = true;
+      this.#notify();
+    } else if (this.#armed === "any") {
       this.#notify();
     }
   }

@@ -20,6 +20,7 @@ export interface Addon {
   copyPieces(to: Uint8Array, from: Uint8Array, pieces: Float64Array, count: number): boolean;
   allocatePages(length: number): ArrayBuffer;
   freePages(buffer: ArrayBuffer): void;
+  ioIsPending(): boolean;
   watchFd(fd: number, onReadable: () => void): object;
   unwatchFd(watch: object): void;
   interfaceMtu(name: string): number;

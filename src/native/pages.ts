@@ -23,3 +23,11 @@ export function freePages(buffer: ArrayBuffer): void {
   if (addon) addon.freePages(buffer);
   else structuredClone(buffer, { transfer: [buffer] });
 }
+
+/**
+ * For pages that users have seen. They may have passed them to Node's own I/O, which works on through a raw pointer,
+ * so while any is in flight the pages are left to the garbage collector.
+ */
+export function freePagesUnlessBusy(buffer: ArrayBuffer): void {
+  if (addon?.ioIsPending() === false) freePages(buffer);
+}

@@ -1,4 +1,4 @@
-import { invalidArgument } from "../base/arguments.js";
+import { checkSignal, invalidArgument } from "../base/arguments.js";
 import type { ProviderCq } from "../core/provider.js";
 import type { Lease } from "../runtime/network.js";
 import { Closeable, nameWrapper } from "./closeable.js";
@@ -6,7 +6,7 @@ import { Completions } from "./completions.js";
 
 export interface ReadyOptions {
   readonly signal?: AbortSignal;
-  /** Wait for the next solicited or failed completion, whatever the queue already holds. */
+  /** Count only solicited and failed completions. */
   readonly solicitedOnly?: boolean;
 }
 
@@ -53,8 +53,8 @@ export class CompletionQueue extends Closeable {
   async ready({ signal, solicitedOnly = false }: ReadyOptions = {}): Promise<void> {
     const cq = this.resource;
     cq.checkOpen();
-    signal?.throwIfAborted();
-    if (cq.pending && !solicitedOnly) return;
+    checkSignal(signal);
+    if (solicitedOnly ? cq.urgent : cq.pending) return;
     await new Promise<void>((resolve) => {
       const wake = (): void => {
         this.#waiters.delete(wake);

@@ -44,7 +44,7 @@ export class ProtectionDomain extends Closeable {
 
   /**
    * Allocates zeroed, page-aligned memory and registers it, with `localWrite` unless that is turned off.
-   * Closing the region frees the memory, and every view of it becomes empty.
+   * The memory ends with the region: use no view of it after `close`.
    */
   alloc(length: number, options: RegionOptions = {}): MemoryRegion {
     checkInteger("length", length, 0, Number.MAX_SAFE_INTEGER);

@@ -1,4 +1,4 @@
-import { checkOptionNames } from "../base/arguments.js";
+import { checkOptionNames, invalidArgument } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
 import type { ProviderQp } from "../core/provider.js";
 import { PATIENT_DEFAULTS, type PathMtu, type QpState } from "../core/qp-attributes.js";
@@ -78,6 +78,7 @@ export class QueuePair extends Closeable {
    * them, waits for receives forever, and outlasts a peer that stalls for ten seconds.
    */
   connect(peer: QpEndpoint, options: QpConnectOptions = {}): void {
+    if (typeof peer !== "object" || peer === null) throw invalidArgument("peer", "the other QP's endpoint", peer);
     checkOptionNames("connect's options", options, CONNECT_OPTION_NAMES);
     const { activeMtu } = this.#device.queryPort();
     const {

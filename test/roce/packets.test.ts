@@ -153,6 +153,14 @@ test("a READ response to a SEND is a bad response, and writes nothing", async ()
   expect([end.statuses(1), end.bytes[0]]).toEqual([[WcStatus.badResponse], 0]);
 });
 
+test("a NAK inside an Atomic Acknowledge is a bad response, not a success", async () => {
+  const { simulator, end, send } = await scriptedPeer();
+  end.qp.postFetchAdd(1, end.mr, 0, ANYWHERE, 0, 1n);
+  simulator.advance(0);
+  send("Atomic Acknowledge", { syndrome: Syndrome.remoteAccess });
+  expect(end.statuses(1)).toEqual([WcStatus.badResponse]);
+});
+
 test("no packet with a good ICRC throws, or writes outside a region", async () => {
   const packets = fc.record({
     code: fc.oneof({ arbitrary: fc.nat(0x1f), weight: 9 }, fc.nat(0xff)),

@@ -185,3 +185,12 @@ test("QPs to one peer share its window, and one whose partner is gone does not h
   expect(a.statuses(1)).toEqual([success]);
   expect(simulator.now).toBeLessThan(200);
 });
+
+test("a round trip longer than the first guess is learnt, and then nothing is resent early", async () => {
+  const length = 8 << 20;
+  const { simulator, a, b } = await connectedPair({ memory: length, latency: 40, connect: { pathMtu: 4096 } });
+  a.qp.postWrite(1, a.mr, 0, length, b.mr.remote, 0);
+  expect(a.statuses(1)).toEqual([success]);
+  expect(a.device.counters().retransmitted_pkts).toBeLessThan(16);
+  expect(simulator.now).toBeLessThan(2000);
+});

@@ -23,10 +23,13 @@ test("ready with solicitedOnly sleeps through ordinary receives, but not a solic
   expect(woken).toBe(0);
   a.qp.postSend(2, a.mr, 0, 8, SendFlags.solicited);
   await first;
-  const second = wait();
+  await wait();
+  expect(b.drain()).toHaveLength(2);
+  const next = wait();
+  await simulator.sleep(10);
+  expect(woken).toBe(2);
   b.qp.modify({ state: "error" });
-  await second;
-  expect(b.drain()).toHaveLength(3);
+  await next;
 });
 
 test("ready rejects with the signal's reason, and when the queue is closed", async () => {

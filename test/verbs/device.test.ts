@@ -94,11 +94,10 @@ test("openings of one address share the device, and each releases only its own",
   const first = await openDevice();
   const second = await openDevice({ address: first.address });
   const [mine, theirs] = [first.allocPd().alloc(8), second.allocPd().alloc(8)];
-  const view = mine.bytes;
   const cq = first.createCq();
   expect(() => second.allocPd().createQp({ sendCq: cq, recvCq: cq })).toThrow(/different openings/);
   await first.close();
-  expect([mine.closed, view.length, cq.closed, theirs.closed]).toEqual([true, 0, true, false]);
+  expect([mine.closed, mine.bytes.length, cq.closed, theirs.closed]).toEqual([true, 0, true, false]);
   expect(() => first.allocPd()).toThrow(expect.objectContaining({ code: "ERR_RDMA_CLOSED" }));
   await second.close();
   expect(readdirSync("/proc/self/fd")).toHaveLength(before);
@@ -141,6 +140,22 @@ test("the 65,537th QP is refused, and closing one makes room", async () => {
   expect(() => pd.createQp(options)).toThrow(/limit of 65536 QPs/);
   qp.close();
   expect(pd.createQp(options).state).toBe("reset");
+});
+
+test("closing an allocated region empties its views, but never under Node's own I/O", async () => {
+  const program = `
+    import { gunzipSync, gzip } from "node:zlib";
+    import { openDevice } from ${JSON.stringify(new URL("../../dist/index.js", import.meta.url))};
+    const device = await openDevice();
+    const pd = device.allocPd();
+    const [idle, busy] = [pd.alloc(8), pd.alloc(32 << 20)];
+    const view = idle.bytes;
+    await new Promise((resolve) => setTimeout(resolve, 50));
+    idle.close();
+    gzip(busy.bytes.fill(7), (_, packed) => console.log(view.length, gunzipSync(packed).every((byte) => byte === 7)));
+    await device.close();`;
+  const { stdout } = await promisify(execFile)(process.execPath, ["--input-type=module", "-e", program]);
+  expect(stdout).toBe("0 true\n");
 });
 
 test("an idle device is never woken, and closing it with work in flight lets Node exit", async () => {

@@ -9,7 +9,7 @@ import { createInitiator } from "./roles.js";
 import type { Extent } from "./terms.js";
 
 /** Long enough for the compiler to optimise the path, and for the congestion window to open. */
-const WARM_UP_SECONDS = 0.3;
+const WARM_UP_SECONDS = 1;
 
 /** The client's side of a test: it drives the initiator, and holds the clock. */
 export class Meter {

@@ -4,7 +4,7 @@ import { MAX_PACKET_OVERHEAD, Packet } from "../../wire/packet.js";
 import { PacketBatch } from "../../wire/packet-batch.js";
 
 /** Large enough to spread the cost of a system call, small enough to stay in the processor's cache. */
-const BATCH_BYTES = 272 * 1024;
+const BATCH_BYTES = 500 * 1024;
 const BATCH_PACKETS = 1024;
 
 /** Gathers a turn's packets, and hands them over sealed, a batch at a time. */

@@ -2,6 +2,7 @@ import type { Cause } from "../../../core/causes.js";
 import { WcStatus } from "../../../core/completion.js";
 import { Purpose } from "../../../core/dma.js";
 import { ATOMIC_LENGTH, type WorkRequest } from "../../../core/work-request.js";
+import { Header } from "../../../wire/opcodes.js";
 import type { Packet } from "../../../wire/packet.js";
 import { packetCount, psnAdd, psnDiff } from "../../../wire/psn.js";
 import { SYNDROME_KIND_MASK, SYNDROME_VALUE_MASK, Syndrome, SyndromeKind } from "../../../wire/syndrome.js";
@@ -107,6 +108,7 @@ export class Completer implements CopyOwner {
     // First and Middle are not told apart: the response to a retry starts with First wherever it resumes.
     const fits =
       fetches &&
+      (!(opcode.headers & Header.aeth) || (packet.syndrome & SYNDROME_KIND_MASK) === SyndromeKind.ack) &&
       atomic === (opcode.family === "Atomic Acknowledge") &&
       opcode.last === endsPiece &&
       payloadLength === (atomic ? 0 : Math.min(path.mtu, request.length - skip));

@@ -36,7 +36,7 @@ export class Recovery {
   #retries = 0;
   #rnrRetries = 0;
   #rnrWaited = 0;
-  #silences = 0;
+  #silent = false;
   /** The present gap is known, so further signs of it are echoes. */
   #wentBack = false;
   #timeoutAt = NEVER;
@@ -45,6 +45,8 @@ export class Recovery {
   /** The end of the packets whose round trip is being measured. */
   #timedPsn = NOT_TIMING;
   #timedSince = 0;
+  /** How often the patience is doubled. Only a measurement undoes that, or a longer path would never be learnt. */
+  #backoff = 0;
 
   constructor(private readonly side: SendSide) {
     this.#timers = side.qp.device.timers;
@@ -65,7 +67,7 @@ export class Recovery {
   sent(isRetry: boolean): void {
     if (this.#mode === "probe") this.#mode = "probed";
     // A QP that is met with silence waits longer and longer, and must not sit on the shared window meanwhile.
-    if (this.#silences > 0) this.side.progress.releaseWindow();
+    if (this.#silent) this.side.progress.releaseWindow();
     // The answer to a retry might be for either copy, so it measures nothing (Karn's rule).
     if (!isRetry && this.#timedPsn === NOT_TIMING) {
       this.#timedPsn = this.side.progress.nextPsn;
@@ -80,10 +82,11 @@ export class Recovery {
     if (this.#timedPsn !== NOT_TIMING && psnDiff(progress.unackedPsn, this.#timedPsn) >= 0) {
       peer.measure(this.#timers.now - this.#timedSince);
       this.#timedPsn = NOT_TIMING;
+      this.#backoff = 0;
     }
     this.#mode = "flowing";
-    this.#retries = this.#rnrRetries = this.#rnrWaited = this.#silences = 0;
-    this.#wentBack = false;
+    this.#retries = this.#rnrRetries = this.#rnrWaited = 0;
+    this.#silent = this.#wentBack = false;
     this.#stopWaiting();
     if (progress.unackedPsn !== progress.nextPsn) this.#startWaiting();
   }
@@ -107,7 +110,8 @@ export class Recovery {
     this.#rnrRetries++;
     this.#rnrWaited += delay;
     // The peer is alive, and a long wait for a receive must not add up scattered losses.
-    this.#retries = this.#silences = 0;
+    this.#retries = this.#backoff = 0;
+    this.#silent = false;
     this.#stopWaiting();
     this.#goBack("rnrWait");
     this.#timers.setAt(this.#timer, this.#timers.now + delay);
@@ -121,7 +125,7 @@ export class Recovery {
   #startWaiting(): void {
     const { now } = this.#timers;
     if (this.#timeoutAt === NEVER) this.#timeoutAt = now + this.#timeout;
-    if (this.#overdueAt === NEVER) this.#overdueAt = now + this.side.peer.patience * 2 ** this.#silences;
+    if (this.#overdueAt === NEVER) this.#overdueAt = now + this.side.peer.patience * 2 ** this.#backoff;
     this.#timers.setAt(this.#timer, Math.min(this.#timeoutAt, this.#overdueAt));
   }
 
@@ -139,7 +143,8 @@ export class Recovery {
       peer.silent();
       this.#retry("probe");
     } else {
-      this.#silences++;
+      this.#silent = true;
+      this.#backoff++;
       this.#overdueAt = NEVER;
       this.#timers.setAt(this.#timer, this.#timeoutAt);
       peer.silent();
