@@ -18,7 +18,7 @@ import { formatUrl } from "./url.js";
 
 /** How long `close` waits for the peer to take more: longer than it may stall. */
 const LINGER_MS = 15_000;
-const PROGRESS_CHECK_MS = 500;
+const PROGRESS_CHECK_MS = 250;
 /** How long `close` waits for the DREP: time to send the DREQ four times. */
 const FAREWELL_MS = 1000;
 const MAX_INLINE_DATA = 256;
