@@ -30,6 +30,8 @@ export const COUNTERS = {
   unknown_qp: "Packets for a QP that does not exist",
   qp_not_ready: "Packets for a QP whose state does not receive",
   wrong_address: "Packets for a connected QP that did not come from its peer",
+  no_receive: "UC and UD messages dropped because no receive was posted",
+  oversized_pkts: "UC and UD messages dropped because they did not fit the MTU or the receive",
   cq_overrun: "Completions that found their CQ full",
   cm_malformed: "Management datagrams that could not be understood",
   cm_unexpected: "Connection messages that fit no connection in its state",

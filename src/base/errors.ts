@@ -30,6 +30,7 @@ export interface RdmaErrorDetails {
   ERR_RDMA_LOCAL_PROTECTION: CompletionDetails;
   ERR_RDMA_LOCAL_ACCESS: CompletionDetails;
   ERR_RDMA_FLUSHED: CompletionDetails;
+  ERR_RDMA_BIND: CompletionDetails;
   ERR_RDMA_BAD_RESPONSE: CompletionDetails;
   ERR_RDMA_REMOTE_INVALID_REQUEST: CompletionDetails;
   ERR_RDMA_REMOTE_ACCESS: CompletionDetails & { readonly rkey: number };

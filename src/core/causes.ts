@@ -1,9 +1,12 @@
 import type { QpState } from "./qp-attributes.js";
 
+export type Revocation = "deregistered" | "invalidated";
+
 /** Why the access check said no. `region` and the like are names, such as "MR 7": a cause keeps nothing alive. */
 export type Refusal =
   | { readonly kind: "unknownKey"; readonly key: number }
-  | { readonly kind: "revokedKey"; readonly region: string; readonly how: "deregistered" | "invalidated" }
+  | { readonly kind: "revokedKey"; readonly region: string; readonly how: Revocation }
+  | { readonly kind: "otherQp"; readonly region: string; readonly boundTo: string }
   | { readonly kind: "otherPd"; readonly region: string; readonly regionPd: string; readonly qpPd: string }
   | { readonly kind: "missingRights"; readonly region: string; readonly missing: number }
   | { readonly kind: "outOfRange"; readonly region: string; readonly regionLength: number; readonly start: number }
@@ -22,6 +25,7 @@ export interface RequestSummary {
 /** Why something failed, as data. NAKs, completions, events and messages all derive from it. */
 export type Cause =
   | { readonly kind: "access"; readonly purpose: string; readonly length: number; readonly refusal: Refusal }
+  | { readonly kind: "keyChange"; readonly operation: string; readonly key: number; readonly problem: string }
   // Found by the responder.
   | { readonly kind: "receiveTooSmall"; readonly capacity: number; readonly atLeast: number }
   | { readonly kind: "unexpectedOpcode"; readonly opcode: string; readonly during: string | undefined }
@@ -32,6 +36,7 @@ export type Cause =
   // Found by the requester.
   | { readonly kind: "tooLong"; readonly length: number; readonly limit: number }
   | { readonly kind: "noReadDepth" }
+  | { readonly kind: "badAddressHandle" }
   | { readonly kind: "badResponse"; readonly request: RequestSummary; readonly opcode: string; readonly length: number }
   | { readonly kind: "remoteInvalidRequest" | "remoteAccess" | "remoteOperation"; readonly request: RequestSummary }
   | { readonly kind: "noAnswer"; readonly request: RequestSummary; readonly tries: number; readonly timeout: number }

@@ -7,6 +7,8 @@ export const WcStatus = {
   localOperation: 2,
   localProtection: 4,
   flushed: 5,
+  /** A window could not be bound, or a fast region not registered. */
+  bindError: 6,
   badResponse: 7,
   localAccess: 8,
   remoteInvalidRequest: 9,
@@ -25,6 +27,12 @@ export const WcOpcode = {
   read: 2,
   compareSwap: 3,
   fetchAdd: 4,
+  bind: 5,
+  invalidate: 6,
+  flush: 8,
+  atomicWrite: 9,
+  /** Fast registration, which libibverbs does not have. */
+  register: 32,
   recv: 128,
   /** A receive used up by the peer's WRITE with immediate data. */
   recvWriteWithImm: 129,
@@ -32,7 +40,7 @@ export const WcOpcode = {
 export type WcOpcode = (typeof WcOpcode)[keyof typeof WcOpcode];
 
 /** `ibv_wc_flags`. */
-export const WcFlags = { withImmediate: 2 } as const;
+export const WcFlags = { withGrh: 1, withImmediate: 2, withInvalidate: 8 } as const;
 
 /** An error status, with what led to it. */
 export interface Failure {
@@ -48,6 +56,7 @@ export class Completion {
   opcode: WcOpcode = WcOpcode.send;
   flags = 0;
   byteLength = 0;
+  /** Or, with `WcFlags.withInvalidate`, the key that was invalidated. */
   immediate = 0;
   qpNum = 0;
   sourceQpNum = 0;

@@ -13,7 +13,7 @@ export interface Purpose {
 }
 
 export const Purpose = {
-  gather: { name: "a local read", rights: Access.none, writes: false },
+  gather: { name: "a local read", rights: Access.localRead, writes: false },
   scatter: { name: "a local write", rights: Access.localWrite, writes: true },
   remoteWrite: { name: "WRITE", rights: Access.remoteWrite, writes: true },
   remoteRead: { name: "READ", rights: Access.remoteRead, writes: false },
@@ -104,6 +104,24 @@ export class Dma {
       start = Math.max(0, start - sge.length);
     }
     return undefined;
+  }
+
+  /** Carries out a FLUSH that needs `rights`, of `length` bytes or, if that is undefined, of the whole region. */
+  flush(accessor: Accessor, address: KeyedAddress, length: number | undefined, rights: number): Cause | undefined {
+    if (length === 0) return undefined;
+    const whole = length === undefined ? this.keys.grantOf(address.key)?.range : undefined;
+    const start = whole?.key === address.key ? whole : address;
+    const size = length ?? whole?.length ?? 0;
+    const verdict = this.keys.check(accessor, start, 0, size, rights);
+    if (!(verdict instanceof Grant)) return { kind: "access", purpose: "FLUSH", length: size, refusal: verdict };
+    // Copies are done by the time their message ends, so a global flush has nothing to wait for.
+    if (!(rights & Access.flushPersistent) || verdict.memory.persist?.(verdict.offsetOf(start), size)) return undefined;
+    const refusal = {
+      kind: "memoryLost",
+      region: verdict.owner.name,
+      trouble: "its file could not be written",
+    } as const;
+    return { kind: "access", purpose: "FLUSH", length: size, refusal };
   }
 
   /** Does the copies asked for since the last commit. Says why if one of them failed. */

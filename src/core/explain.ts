@@ -17,6 +17,8 @@ function explainRefusal(refusal: Refusal, length: number): string {
       return `uses key ${hex(refusal.key)}, which no region on this device has`;
     case "revokedKey":
       return `uses the key of ${refusal.region}, which was ${refusal.how}`;
+    case "otherQp":
+      return `uses ${refusal.region}, which only works through ${refusal.boundTo}, where it was bound`;
     case "otherPd":
       return `uses ${refusal.region} of ${refusal.regionPd} on a QP of ${refusal.qpPd}; they must share a PD`;
     case "missingRights":
@@ -41,6 +43,10 @@ export function explain(cause: Cause): string {
   switch (cause.kind) {
     case "access":
       return `${cause.purpose} of ${count(cause.length, "byte")} ${explainRefusal(cause.refusal, cause.length)}`;
+    case "keyChange":
+      return `cannot ${cause.operation} key ${hex(cause.key)}: ${cause.problem}`;
+    case "badAddressHandle":
+      return "the datagram's address handle was closed before it was sent, or belongs to another PD";
     case "receiveTooSmall":
       return `a SEND of ${cause.atLeast} bytes or more met a receive of ${cause.capacity}; post larger receives`;
     case "unexpectedOpcode":
@@ -53,7 +59,7 @@ export function explain(cause: Cause): string {
         `path MTU ${cause.pathMtu}; check that both QPs have the same path MTU`
       );
     case "misaligned":
-      return `the peer sent an atomic for address ${hex(cause.address)}, which is not a multiple of 8`;
+      return `the peer sent an atomic operation for address ${hex(cause.address)}, which is not a multiple of 8`;
     case "tooManyReads":
       return `the peer has more READs and atomics in flight than this QP's maxDestRdAtomic of ${cause.limit}`;
     case "tooLong":
@@ -103,6 +109,7 @@ const ERROR_CODES: Readonly<Record<ErrorStatus, RdmaErrorCode>> = {
   [WcStatus.localOperation]: "ERR_RDMA_LOCAL_OPERATION",
   [WcStatus.localProtection]: "ERR_RDMA_LOCAL_PROTECTION",
   [WcStatus.flushed]: "ERR_RDMA_FLUSHED",
+  [WcStatus.bindError]: "ERR_RDMA_BIND",
   [WcStatus.badResponse]: "ERR_RDMA_BAD_RESPONSE",
   [WcStatus.localAccess]: "ERR_RDMA_LOCAL_ACCESS",
   [WcStatus.remoteInvalidRequest]: "ERR_RDMA_REMOTE_INVALID_REQUEST",

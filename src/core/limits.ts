@@ -14,6 +14,12 @@ export interface DeviceLimits {
   readonly maxMr: number;
   readonly maxPd: number;
   readonly maxCmId: number;
+  readonly maxMw: number;
+  readonly maxSrq: number;
+  readonly maxAh: number;
+  /** Pages in the list of a fast-registration MR. */
+  readonly maxFastRegPages: number;
+  readonly maxMulticastGroups: number;
 }
 
 export const LIMITS: DeviceLimits = Object.freeze({
@@ -28,4 +34,9 @@ export const LIMITS: DeviceLimits = Object.freeze({
   maxMr: 1_048_576,
   maxPd: 1_048_576,
   maxCmId: 131_072,
+  maxMw: 1_048_576,
+  maxSrq: 65_536,
+  maxAh: 1_048_576,
+  maxFastRegPages: 65_536,
+  maxMulticastGroups: 256,
 });

@@ -11,9 +11,14 @@ export interface Memory {
   readonly trouble: string | undefined;
   read(into: Uint8Array, pieces: Float64Array, count: number): boolean;
   write(from: Uint8Array, pieces: Float64Array, count: number): boolean;
+  /** Makes earlier writes to a range durable. Only memory that is backed by a file has it. */
+  persist?(offset: number, length: number): boolean;
   /** Called once, when its region is deregistered. */
   release(): void;
 }
+
+/** The granularity that an ordinary region reports. */
+export const PAGE_SIZE = 4096;
 
 const NO_BYTES = new Uint8Array(0);
 
@@ -64,3 +69,6 @@ export class OwnedMemory extends BufferMemory {
     freePagesUnlessBusy(this.#pages);
   }
 }
+
+/** What a key that has been invalidated leads to. */
+export const NO_MEMORY: Memory = new BufferMemory(NO_BYTES);

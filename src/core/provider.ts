@@ -4,8 +4,8 @@ import type { ProviderCmId } from "./cm.js";
 import type { Completion } from "./completion.js";
 import type { DeviceLimits } from "./limits.js";
 import type { Memory } from "./memory.js";
-import type { PathMtu, QpAttributes, QpChange, QpState, QpType } from "./qp-attributes.js";
-import type { CompletionStore, QpCapacity, WorkQueues } from "./queues.js";
+import type { PathMtu, QpAttributes, QpChange, QpState, QpType, Route } from "./qp-attributes.js";
+import type { CompletionStore, QpCapacity, SharedQueue, SrqCapacity, WorkQueues } from "./queues.js";
 import type { Context, Registry, Resource } from "./resource.js";
 import type { Segment } from "./segment.js";
 import type { WorkRequest } from "./work-request.js";
@@ -47,7 +47,20 @@ export interface Provider {
 export interface ProviderPd extends Resource {
   /** The region owns `memory` from now on, and releases it also if this fails. */
   regMr(memory: Memory, rights: number, iova?: bigint): ProviderMr;
+  allocMr(maxPages: number): ProviderFastMr;
+  allocMw(type: WindowType): ProviderMw;
+  createAh(route: Route): ProviderAh;
+  createSrq(options: ProviderSrqOptions): ProviderSrq;
   createQp(options: ProviderQpOptions): ProviderQp;
+}
+
+/** What `ibv_rereg_mr` can change. */
+export interface MrChange {
+  readonly pd?: Resource;
+  /** The region owns it if the change succeeds. */
+  readonly memory?: Memory;
+  readonly rights?: number;
+  readonly iova?: bigint;
 }
 
 export interface ProviderMr extends Resource {
@@ -55,6 +68,47 @@ export interface ProviderMr extends Resource {
   readonly range: Segment;
   readonly rkey: number;
   readonly rights: number;
+  readonly memory: Memory;
+  /** The granularity of its page list. */
+  readonly pageSize: number;
+  reregister(change: MrChange): void;
+}
+
+export interface ProviderFastMr extends ProviderMr {
+  readonly maxPages: number;
+  /** Prepares the next registration, under a new key. Returns how many bytes of `pieces` it will cover. */
+  map(pieces: readonly Segment[], pageSize: number, iova?: bigint): number;
+}
+
+export type WindowType = 1 | 2;
+
+export interface ProviderMw extends Resource {
+  readonly type: WindowType;
+  readonly key: number;
+}
+
+export interface ProviderAh extends Resource {
+  readonly route: Route;
+}
+
+/** `ibv_srq_attr`. */
+export interface SrqAttributes extends SrqCapacity {
+  /** When a message leaves fewer receives than this, "srqLimitReached" is raised and the limit returns to 0. */
+  readonly limit: number;
+}
+
+export interface ProviderSrqOptions {
+  readonly capacity: SrqCapacity;
+  /** Supplies the queue's memory, in place of the provider's own. */
+  readonly createQueue?: (capacity: SrqCapacity) => SharedQueue;
+}
+
+export interface ProviderSrq extends Resource {
+  readonly capacity: SrqCapacity;
+  query(): SrqAttributes;
+  modify(change: Partial<SrqAttributes>): void;
+  /** False if the queue is full. */
+  postRecv(request: WorkRequest): boolean;
 }
 
 export interface ProviderCq extends Resource {
@@ -68,12 +122,14 @@ export interface ProviderCq extends Resource {
   /** Fills `into` from its start. Returns how many entries it filled. */
   poll(into: readonly Completion[]): number;
   arm(solicitedOnly: boolean): void;
+  resize(depth: number): void;
 }
 
 export interface ProviderQpOptions {
   readonly type: QpType;
   readonly sendCq: ProviderCq;
   readonly recvCq: ProviderCq;
+  readonly srq?: ProviderSrq;
   readonly capacity: QpCapacity;
   readonly signalAll: boolean;
   /** Supplies the queues' memory, in place of the provider's own. */
@@ -81,6 +137,7 @@ export interface ProviderQpOptions {
 }
 
 export interface ProviderQp extends Resource {
+  readonly type: QpType;
   readonly qpNum: number;
   readonly state: QpState;
   readonly capacity: QpCapacity;
@@ -92,4 +149,6 @@ export interface ProviderQp extends Resource {
   /** False if the queue is full. */
   postSend(request: WorkRequest): boolean;
   postRecv(request: WorkRequest): boolean;
+  attachMulticast(group: IpAddress): void;
+  detachMulticast(group: IpAddress): void;
 }

@@ -1,6 +1,7 @@
 import type { IpAddress } from "../wire/ip-address.js";
 
-export type QpType = "rc";
+export const QP_TYPES = ["rc", "uc", "ud"] as const;
+export type QpType = (typeof QP_TYPES)[number];
 export type QpState = "reset" | "init" | "rtr" | "rts" | "sqd" | "sqe" | "error";
 
 export const PATH_MTUS = [256, 512, 1024, 2048, 4096] as const;
@@ -21,6 +22,8 @@ export interface QpAttributes {
   pkeyIndex: number;
   /** The remote `Access` rights that the QP lets through. */
   access: number;
+  /** The key that a UD QP demands of datagrams. */
+  qkey: number;
   route: Route;
   pathMtu: PathMtu;
   destQpNum: number;

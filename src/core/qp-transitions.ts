@@ -1,6 +1,5 @@
 import { checkInteger, checkLimit, invalidArgument } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
-import { REMOTE_ACCESS } from "./access.js";
 import { LIMITS } from "./limits.js";
 import { PATH_MTUS, type QpAttributes, type QpChange, type QpState, type QpType } from "./qp-attributes.js";
 
@@ -14,6 +13,20 @@ interface Rule {
 type Transitions = Readonly<Partial<Record<`${QpState}>${QpState}`, Rule>>>;
 
 const RC_WHILE_RUNNING: readonly Attribute[] = ["currentState", "access", "minRnrTimer", "earlyRetry"];
+
+/** @param guard The attribute that says what the QP lets in. */
+function unreliableTransitions(guard: Attribute): Transitions {
+  const toRts: Rule = { optional: ["currentState", guard] };
+  return {
+    "reset>init": { required: ["port", "pkeyIndex", guard] },
+    "init>init": { optional: ["port", "pkeyIndex", guard] },
+    "rtr>rts": { ...toRts, required: ["sqPsn"] },
+    "rts>rts": toRts,
+    "rts>sqd": { optional: ["notifyDrained"] },
+    "sqd>rts": toRts,
+    "sqe>rts": toRts,
+  };
+}
 
 /** IBTA 11.2.5.2 and ibv_modify_qp(3), less alternate paths. Any state may also go to reset or to error. */
 const TRANSITIONS: Readonly<Record<QpType, Transitions>> = {
@@ -35,6 +48,16 @@ const TRANSITIONS: Readonly<Record<QpType, Transitions>> = {
     },
     "sqd>rts": { optional: RC_WHILE_RUNNING },
   },
+  uc: {
+    ...unreliableTransitions("access"),
+    "init>rtr": { required: ["route", "pathMtu", "destQpNum", "rqPsn"], optional: ["pkeyIndex", "access"] },
+    "sqd>sqd": { optional: ["pkeyIndex", "access", "route"] },
+  },
+  ud: {
+    ...unreliableTransitions("qkey"),
+    "init>rtr": { optional: ["pkeyIndex", "qkey"] },
+    "sqd>sqd": { optional: ["pkeyIndex", "qkey"] },
+  },
 };
 
 const QP_STATES: readonly QpState[] = ["reset", "init", "rtr", "rts", "sqd", "sqe", "error"];
@@ -42,7 +65,7 @@ const QP_STATES: readonly QpState[] = ["reset", "init", "rtr", "rts", "sqd", "sq
 const RANGES: Readonly<Partial<Record<Attribute, readonly [min: number, max: number]>>> = {
   port: [1, 1],
   pkeyIndex: [0, 0],
-  access: [0, REMOTE_ACCESS | 1],
+  qkey: [0, 2 ** 32 - 1],
   destQpNum: [0, 2 ** 24 - 1],
   // Programs pass 32 random bits, and the QP keeps the low 24.
   rqPsn: [0, 2 ** 32 - 1],

@@ -20,6 +20,9 @@ export interface WorkQueues {
   release(): void;
 }
 
+/** The queue of an SRQ. */
+export type SharedQueue = Omit<WorkQueues, "send">;
+
 /** How an engine reaches the entries of a CQ, whoever owns their memory. */
 export interface CompletionStore {
   readonly depth: number;
@@ -38,4 +41,9 @@ export interface QpCapacity {
   readonly maxSendSge: number;
   readonly maxRecvSge: number;
   readonly maxInlineData: number;
+}
+
+export interface SrqCapacity {
+  readonly maxWr: number;
+  readonly maxSge: number;
 }

@@ -1,8 +1,8 @@
 import { RdmaError } from "../base/errors.js";
 import type { AsyncEvent } from "./events.js";
 
-/** Each kind with its name in messages. Users come before what they use, so this is also the order of release. */
-const KIND_NAMES = { cm_id: "CM id", qp: "QP", mr: "MR", cq: "CQ", pd: "PD" } as const;
+/** Each kind with its name in messages, in the order in which a closing context releases them. */
+const KIND_NAMES = { cm_id: "CM id", qp: "QP", srq: "SRQ", ah: "AH", mw: "MW", mr: "MR", cq: "CQ", pd: "PD" } as const;
 
 export type ResourceKind = keyof typeof KIND_NAMES;
 
@@ -51,7 +51,7 @@ export class Context {
   }
 
   close(): void {
-    for (const kind of KINDS) for (const resource of this.resources[kind]) resource.destroy();
+    for (const kind of KINDS) for (const resource of this.resources[kind]) resource.destroyWithUsers();
     this.registry.contexts.delete(this);
   }
 }
@@ -125,6 +125,20 @@ export abstract class Resource {
     this.use([]);
     this.#context.resources[this.kind].delete(this);
     this.#context.registry.discharge(this.kind);
+  }
+
+  destroyWithUsers(): void {
+    for (const user of this.users) user.destroyWithUsers();
+    this.destroy();
+  }
+
+  /** Refuses a resource that is closed, or that another context owns. */
+  checkCanUse(other: Resource): void {
+    this.checkOpen();
+    other.checkOpen();
+    if (other.context === this.#context) return;
+    const message = `${other.name} and ${this.name} come from different openings of a device; create both from one`;
+    throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", message);
   }
 
   /** Replaces the list of resources that this one keeps alive. */

@@ -15,7 +15,8 @@ import type { SoftQp } from "./soft-qp.js";
 export class SoftCq extends Resource implements ProviderCq {
   onNotify = (): void => {};
   readonly #device: SoftDevice;
-  readonly #store: CompletionStore;
+  readonly #createStore: (depth: number) => CompletionStore;
+  #store: CompletionStore;
   #armed: "no" | "solicited" | "any" = "no";
   #overrun: Cause | undefined;
   #holdsUrgent = false;
@@ -30,6 +31,7 @@ export class SoftCq extends Resource implements ProviderCq {
     const store = createStore(checkLimit("depth", depth, 1, LIMITS.maxCqe));
     super("cq", context);
     this.#device = device;
+    this.#createStore = createStore;
     this.#store = store;
   }
 
@@ -52,6 +54,22 @@ export class SoftCq extends Resource implements ProviderCq {
     if (this.#store.count() === 0) this.#holdsUrgent = false;
     if (filled === 0 && this.#overrun !== undefined) throw new RdmaError("ERR_RDMA_CQ_OVERRUN", explain(this.#overrun));
     return filled;
+  }
+
+  resize(depth: number): void {
+    this.checkOpen();
+    const old = this.#store;
+    const count = old.count();
+    if (checkLimit("depth", depth, 1, LIMITS.maxCqe) < count) {
+      throw new RdmaError(
+        "ERR_RDMA_INVALID_ARGUMENT",
+        `${this.name} holds ${count} completions, so it cannot shrink to ${depth}`,
+      );
+    }
+    this.#store = this.#createStore(depth);
+    const { completion } = this.#device;
+    for (let left = count; left > 0 && old.shift(completion); left--) this.#store.push(completion);
+    old.release();
   }
 
   arm(solicitedOnly: boolean): void {

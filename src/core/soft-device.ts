@@ -15,8 +15,10 @@ import type {
   ProviderQp,
   ProviderQpOptions,
 } from "./provider.js";
+import type { Route } from "./qp-attributes.js";
 import type { CompletionStore } from "./queues.js";
 import { type Context, Registry } from "./resource.js";
+import type { SoftAh } from "./soft-ah.js";
 import { SoftCq } from "./soft-cq.js";
 import { SoftPd } from "./soft-pd.js";
 import type { SoftQp } from "./soft-qp.js";
@@ -34,8 +36,12 @@ export abstract class SoftDevice implements Provider {
     cq: LIMITS.maxCq,
     qp: LIMITS.maxQp,
     cm_id: LIMITS.maxCmId,
+    mw: LIMITS.maxMw,
+    srq: LIMITS.maxSrq,
+    ah: LIMITS.maxAh,
   });
   readonly qps = new Map<number, SoftQp>();
+  readonly addressHandles = new Map<number, SoftAh>();
   readonly keys: KeyTable;
   readonly dma: Dma;
   readonly timers: Timers;
@@ -62,6 +68,8 @@ export abstract class SoftDevice implements Provider {
 
   abstract queryPort(): PortAttributes;
   abstract createCmId(context: Context): ProviderCmId;
+  /** Throws if packets cannot take this route. */
+  abstract checkRoute(route: Route): void;
   /** The options have been checked. */
   abstract createQp(pd: ProviderPd, options: ProviderQpOptions): ProviderQp;
 

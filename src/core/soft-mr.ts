@@ -1,10 +1,10 @@
 import { checkUint64 } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
 import type { Random } from "../base/random.js";
-import { Access } from "./access.js";
+import { Access, impliedRights } from "./access.js";
 import { Grant } from "./key-table.js";
-import type { Memory } from "./memory.js";
-import type { ProviderMr } from "./provider.js";
+import { type Memory, PAGE_SIZE } from "./memory.js";
+import type { MrChange, ProviderMr } from "./provider.js";
 import { Resource } from "./resource.js";
 import { Segment } from "./segment.js";
 import type { SoftDevice } from "./soft-device.js";
@@ -14,8 +14,8 @@ function randomIova(random: Random): bigint {
   return 0x7000_0000_0000n + (BigInt(random()) << 12n);
 }
 
-function checkRegistration(length: number, rights: number, iova: bigint): void {
-  if (rights & (Access.remoteWrite | Access.remoteAtomic) && !(rights & Access.localWrite)) {
+export function checkRegistration(length: number, rights: number, iova: bigint): void {
+  if (impliedRights(rights) & ~rights) {
     throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", "remoteWrite and remoteAtomic need localWrite too");
   }
   if (checkUint64("iova", iova) + BigInt(length) > 2n ** 64n) {
@@ -23,16 +23,27 @@ function checkRegistration(length: number, rights: number, iova: bigint): void {
   }
 }
 
+function checkMemory(memory: Memory, rights: number, iova: bigint): void {
+  checkRegistration(memory.length, rights, iova);
+  if (rights & Access.flushPersistent && memory.persist === undefined) {
+    throw new RdmaError(
+      "ERR_RDMA_NOT_SUPPORTED",
+      "flushPersistent needs memory in a file; register it with regDmaBufMr",
+    );
+  }
+}
+
+/** An ordinary region: valid from its creation to its end. */
 export class SoftMr extends Resource implements ProviderMr {
+  readonly pageSize = PAGE_SIZE;
   readonly #device: SoftDevice;
-  readonly #grant: Grant;
+  #grant: Grant;
 
   constructor(device: SoftDevice, pd: Resource, memory: Memory, rights: number, iova = randomIova(device.random)) {
-    checkRegistration(memory.length, rights, iova);
+    checkMemory(memory, rights, iova);
     super("mr", pd.context, [pd]);
     this.#device = device;
-    this.#grant = new Grant(this, pd, Segment.at(device.keys.unusedKey(), iova, memory.length), rights, memory);
-    device.keys.grant(this.#grant);
+    this.#grant = this.#open(device.keys.reserve(this), { pd, memory, rights, iova });
   }
 
   get range(): Segment {
@@ -44,11 +55,33 @@ export class SoftMr extends Resource implements ProviderMr {
   }
 
   get rights(): number {
-    return this.#grant.rights;
+    return this.#grant.rights & ~Access.localRead;
+  }
+
+  get memory(): Memory {
+    return this.#grant.memory;
+  }
+
+  reregister(change: MrChange): void {
+    const old = this.#grant;
+    const { pd = old.pd, memory = old.memory, rights = this.rights, iova = old.range.address } = change;
+    this.checkCanUse(pd);
+    this.checkUnused("re-register");
+    checkMemory(memory, rights, iova);
+    this.#grant = this.#open(old.range.key, { pd, memory, rights, iova });
+    this.use([pd]);
+    if (memory !== old.memory) old.memory.release();
   }
 
   protected release(): void {
-    this.#device.keys.revoke(this.#grant);
+    this.#device.keys.free(this.rkey);
     this.#grant.memory.release();
+  }
+
+  #open(key: number, { pd, memory, rights, iova }: Required<MrChange>): Grant {
+    const range = Segment.at(key, rights & Access.zeroBased ? 0n : iova, memory.length);
+    const grant = new Grant(this, pd, range, rights | Access.localRead, memory);
+    this.#device.keys.grant(grant);
+    return grant;
   }
 }

@@ -1,11 +1,15 @@
 import { checkLimit } from "../base/arguments.js";
-import { RdmaError } from "../base/errors.js";
 import { LIMITS } from "./limits.js";
 import type { Memory } from "./memory.js";
-import type { ProviderPd, ProviderQp, ProviderQpOptions } from "./provider.js";
+import type { ProviderPd, ProviderQp, ProviderQpOptions, ProviderSrqOptions, WindowType } from "./provider.js";
+import type { Route } from "./qp-attributes.js";
 import { type Context, Resource } from "./resource.js";
+import { SoftAh } from "./soft-ah.js";
 import type { SoftDevice } from "./soft-device.js";
+import { SoftFastMr } from "./soft-fast-mr.js";
 import { SoftMr } from "./soft-mr.js";
+import { SoftMw } from "./soft-mw.js";
+import { SoftSrq } from "./soft-srq.js";
 
 export class SoftPd extends Resource implements ProviderPd {
   constructor(
@@ -25,10 +29,31 @@ export class SoftPd extends Resource implements ProviderPd {
     }
   }
 
-  createQp(options: ProviderQpOptions): ProviderQp {
+  allocMr(maxPages: number): SoftFastMr {
     this.checkOpen();
-    this.#checkUsable(options.sendCq);
-    this.#checkUsable(options.recvCq);
+    return new SoftFastMr(this, this.device.keys, maxPages);
+  }
+
+  allocMw(type: WindowType): SoftMw {
+    this.checkOpen();
+    return new SoftMw(this, this.device.keys, type);
+  }
+
+  createAh(route: Route): SoftAh {
+    this.checkOpen();
+    this.device.checkRoute(route);
+    return new SoftAh(this, route, this.device.addressHandles);
+  }
+
+  createSrq(options: ProviderSrqOptions): SoftSrq {
+    this.checkOpen();
+    return new SoftSrq(this, options);
+  }
+
+  createQp(options: ProviderQpOptions): ProviderQp {
+    this.checkCanUse(options.sendCq);
+    this.checkCanUse(options.recvCq);
+    if (options.srq !== undefined) this.checkCanUse(options.srq);
     const { capacity } = options;
     checkLimit("maxSendWr", capacity.maxSendWr, 0, LIMITS.maxQpWr);
     checkLimit("maxRecvWr", capacity.maxRecvWr, 0, LIMITS.maxQpWr);
@@ -40,13 +65,4 @@ export class SoftPd extends Resource implements ProviderPd {
   }
 
   protected release(): void {}
-
-  #checkUsable(resource: Resource): void {
-    resource.checkOpen();
-    if (resource.context === this.context) return;
-    throw new RdmaError(
-      "ERR_RDMA_INVALID_ARGUMENT",
-      `${resource.name} and ${this.name} come from different openings of a device; create both from one`,
-    );
-  }
 }

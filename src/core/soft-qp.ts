@@ -1,8 +1,10 @@
 import { addCounters, createCounters } from "../base/counters.js";
 import { RdmaError } from "../base/errors.js";
+import type { IpAddress } from "../wire/ip-address.js";
 import type { Cause } from "./causes.js";
 import { type Completion, type Failure, WcOpcode, WcStatus } from "./completion.js";
 import type { AsyncEventType } from "./events.js";
+import type { Accessor } from "./key-table.js";
 import type { ProviderQp, ProviderQpOptions } from "./provider.js";
 import type { QpAttributes, QpChange, QpState, QpType } from "./qp-attributes.js";
 import { checkTransition } from "./qp-transitions.js";
@@ -10,6 +12,7 @@ import type { QpCapacity, WorkQueue, WorkQueues } from "./queues.js";
 import { Resource } from "./resource.js";
 import type { SoftCq } from "./soft-cq.js";
 import type { SoftDevice } from "./soft-device.js";
+import type { SoftSrq } from "./soft-srq.js";
 import { SendFlags, WorkRequest } from "./work-request.js";
 import { createWorkRings } from "./work-ring.js";
 
@@ -25,10 +28,11 @@ export abstract class SoftQp extends Resource implements ProviderQp {
   readonly #queues: WorkQueues;
   readonly #sendCq: SoftCq;
   readonly #recvCq: SoftCq;
+  readonly #srq: SoftSrq | undefined;
   readonly #signalAll: boolean;
   #state: QpState = "reset";
   #attributes: Partial<QpAttributes> = {};
-  /** What flushed requests complete with; set in the error state. */
+  /** What flushed requests complete with; set in the error and sqe states. */
   #flushed: Failure | undefined;
   /** The receive that an incoming message is filling. */
   #receive: WorkRequest | undefined;
@@ -36,7 +40,7 @@ export abstract class SoftQp extends Resource implements ProviderQp {
 
   constructor(device: SoftDevice, pd: Resource, options: ProviderQpOptions) {
     const queues = (options.createQueues ?? createWorkRings)(options.capacity);
-    super("qp", pd.context, [pd, options.sendCq, options.recvCq]);
+    super("qp", pd.context, [pd, options.sendCq, options.recvCq, ...(options.srq ? [options.srq] : [])]);
     this.type = options.type;
     this.qpNum = device.unusedQpNum();
     this.firstPsn = device.random() >>> 8;
@@ -46,6 +50,7 @@ export abstract class SoftQp extends Resource implements ProviderQp {
     this.#queues = queues;
     this.#sendCq = options.sendCq as SoftCq;
     this.#recvCq = options.recvCq as SoftCq;
+    this.#srq = options.srq as SoftSrq | undefined;
     this.#signalAll = options.signalAll;
     device.qps.set(this.qpNum, this);
   }
@@ -62,6 +67,11 @@ export abstract class SoftQp extends Resource implements ProviderQp {
     return this.#queues.send;
   }
 
+  /** Whose PD the memory of receives must be in. */
+  get receiver(): Accessor {
+    return this.#srq ?? this;
+  }
+
   modify(change: QpChange): void {
     this.checkOpen();
     checkTransition(this.name, this.type, this.#state, change);
@@ -76,6 +86,7 @@ export abstract class SoftQp extends Resource implements ProviderQp {
       const previous = this.#state;
       this.#attributes = { ...this.#attributes, ...Object.fromEntries(given) };
       this.#state = state;
+      this.#flushed = undefined;
       // The transition rules have made sure of every attribute that the new state relies on.
       this.configure(this.#attributes as QpAttributes, previous);
     }
@@ -89,6 +100,10 @@ export abstract class SoftQp extends Resource implements ProviderQp {
   postSend(request: WorkRequest): boolean {
     const state = this.#state;
     if (state === "reset" || state === "init" || state === "rtr") throw this.#tooEarly("send", "rts");
+    const { name, qpTypes } = request.operation;
+    if (this.type !== "rc" && !qpTypes.includes(this.type)) {
+      throw new RdmaError("ERR_RDMA_NOT_SUPPORTED", `A ${this.type} QP has no ${name}; use ${qpTypes.join(" or ")}`);
+    }
     if (!this.#queues.send.push(request)) return false;
     this.ringDoorbell();
     return true;
@@ -96,9 +111,23 @@ export abstract class SoftQp extends Resource implements ProviderQp {
 
   postRecv(request: WorkRequest): boolean {
     if (this.#state === "reset") throw this.#tooEarly("receive", "init");
+    if (this.#srq !== undefined) {
+      throw new RdmaError(
+        "ERR_RDMA_INVALID_ARGUMENT",
+        `${this.name} takes its receives from ${this.#srq.name}; post there`,
+      );
+    }
     if (!this.#queues.recv.push(request)) return false;
     if (this.#flushed !== undefined) this.#flush(this.#flushed);
     return true;
+  }
+
+  attachMulticast(_group: IpAddress): void {
+    throw new RdmaError("ERR_RDMA_NOT_SUPPORTED", `${this.name} is ${this.type}; only a ud QP can join a group`);
+  }
+
+  detachMulticast(group: IpAddress): void {
+    throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `${this.name} is not attached to ${group}`);
   }
 
   /** Says that the queues may hold new requests. */
@@ -121,13 +150,9 @@ export abstract class SoftQp extends Resource implements ProviderQp {
   /** The receive for the incoming message: the one it is already filling, or else the oldest posted. */
   claimReceive(): WorkRequest | undefined {
     if (this.#holdsReceive) return this.#receive;
-    const queue = this.#queues.recv;
-    if (queue.count() === 0) return undefined;
     this.#receive ??= new WorkRequest();
-    queue.load(0, this.#receive);
-    queue.retire();
-    this.#holdsReceive = true;
-    return this.#receive;
+    this.#holdsReceive = this.#srq === undefined ? this.#takeOwnReceive(this.#receive) : this.#srq.take(this.#receive);
+    return this.#holdsReceive ? this.#receive : undefined;
   }
 
   get holdsReceive(): boolean {
@@ -147,13 +172,17 @@ export abstract class SoftQp extends Resource implements ProviderQp {
 
   /** Enters the error state. `event` tells the owner, where no completion does. */
   fail(cause: Cause | undefined, event?: AsyncEventType): void {
-    if (this.#flushed === undefined) {
-      this.#state = "error";
-      this.#flushed = { status: WcStatus.flushed, cause: { kind: "flushed", state: "error", because: cause } };
-      this.stop();
-      if (event !== undefined) this.raise(event, cause);
-    }
-    this.#flush(this.#flushed);
+    const isNew = this.#state !== "error";
+    if (isNew) this.stop();
+    if (isNew && event !== undefined) this.raise(event, cause);
+    this.#halt("error", cause);
+    if (isNew && this.#srq !== undefined) this.raise("lastWqeReached");
+  }
+
+  /** Fails the oldest send request of an unreliable QP, which then flushes its sends but goes on receiving. */
+  failSendQueue(request: WorkRequest, failure: Failure): void {
+    this.completeSend(request, failure);
+    this.#halt("sqe", failure.cause);
   }
 
   raise(type: AsyncEventType, cause?: Cause): void {
@@ -186,6 +215,22 @@ export abstract class SoftQp extends Resource implements ProviderQp {
     }
   }
 
+  #halt(state: "error" | "sqe", because: Cause | undefined): void {
+    if (this.#flushed === undefined || this.#state !== state) {
+      this.#flushed = { status: WcStatus.flushed, cause: { kind: "flushed", state, because } };
+    }
+    this.#state = state;
+    this.#flush(this.#flushed);
+  }
+
+  #takeOwnReceive(into: WorkRequest): boolean {
+    const { recv } = this.#queues;
+    if (recv.count() === 0) return false;
+    recv.load(0, into);
+    recv.retire();
+    return true;
+  }
+
   #flush(failure: Failure): void {
     const request = this.#device.flushedRequest;
     const { send, recv } = this.#queues;
@@ -193,6 +238,7 @@ export abstract class SoftQp extends Resource implements ProviderQp {
       send.load(0, request);
       this.completeSend(request, failure);
     }
+    if (this.#state === "sqe") return;
     if (this.#holdsReceive) this.failReceive(failure);
     for (let left = recv.count(); left > 0 && this.claimReceive() !== undefined; left--) this.failReceive(failure);
   }

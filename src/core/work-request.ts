@@ -1,5 +1,6 @@
 import { WcOpcode } from "./completion.js";
 import { LIMITS } from "./limits.js";
+import type { QpType } from "./qp-attributes.js";
 import { Segment } from "./segment.js";
 
 /** `ibv_wr_opcode`. */
@@ -11,6 +12,13 @@ export const WrOpcode = {
   read: 4,
   compareSwap: 5,
   fetchAdd: 6,
+  invalidate: 7,
+  bind: 8,
+  sendWithInvalidate: 9,
+  flush: 14,
+  atomicWrite: 15,
+  /** Fast registration, which only the kernel's verbs have. */
+  register: 32,
 } as const;
 export type WrOpcode = (typeof WrOpcode)[keyof typeof WrOpcode];
 
@@ -27,29 +35,52 @@ export const SendFlags = {
   inline: 8,
 } as const;
 
+/** What a FLUSH asks for. Combine them with `|`. The values are those of the packet's FETH. */
+export const FlushFlags = {
+  /** Earlier WRITEs are visible to everything that reads the memory. */
+  global: 1,
+  /** Earlier WRITEs are in the file that backs the memory. */
+  persistent: 2,
+  /** For the whole region, whatever the range. */
+  wholeRegion: 16,
+} as const;
+
 export const ATOMIC_LENGTH = 8;
 
 /** What follows from an opcode, on any transport. */
 export interface Operation {
   readonly name: string;
   readonly completesAs: WcOpcode;
-  /** Its answer brings data, and it counts against `maxRdAtomic`. */
+  readonly qpTypes: readonly QpType[];
+  /** It has an answer of its own, which no ACK can stand in for, and it counts against `maxRdAtomic`. */
   readonly fetches: boolean;
   readonly atomic: boolean;
+  /** It changes keys on this device, and sends nothing. */
+  readonly local: boolean;
 }
 
 function operation(name: string, completesAs: WcOpcode, traits: Partial<Operation> = {}): Operation {
-  return { name, completesAs, fetches: false, atomic: false, ...traits };
+  return { name, completesAs, qpTypes: ["rc"], fetches: false, atomic: false, local: false, ...traits };
 }
 
+const ON_ALL: Partial<Operation> = { qpTypes: ["rc", "uc", "ud"] };
+const ON_CONNECTED: Partial<Operation> = { qpTypes: ["rc", "uc"] };
+
+/** The table in ibv_post_send(3). */
 export const OPERATIONS: Readonly<Record<WrOpcode, Operation>> = {
-  [WrOpcode.write]: operation("WRITE", WcOpcode.write),
-  [WrOpcode.writeWithImm]: operation("WRITE with immediate", WcOpcode.write),
-  [WrOpcode.send]: operation("SEND", WcOpcode.send),
-  [WrOpcode.sendWithImm]: operation("SEND with immediate", WcOpcode.send),
+  [WrOpcode.write]: operation("WRITE", WcOpcode.write, ON_CONNECTED),
+  [WrOpcode.writeWithImm]: operation("WRITE with immediate", WcOpcode.write, ON_CONNECTED),
+  [WrOpcode.send]: operation("SEND", WcOpcode.send, ON_ALL),
+  [WrOpcode.sendWithImm]: operation("SEND with immediate", WcOpcode.send, ON_ALL),
+  [WrOpcode.sendWithInvalidate]: operation("SEND with invalidate", WcOpcode.send),
   [WrOpcode.read]: operation("READ", WcOpcode.read, { fetches: true }),
   [WrOpcode.compareSwap]: operation("compare-and-swap", WcOpcode.compareSwap, { fetches: true, atomic: true }),
   [WrOpcode.fetchAdd]: operation("fetch-and-add", WcOpcode.fetchAdd, { fetches: true, atomic: true }),
+  [WrOpcode.flush]: operation("FLUSH", WcOpcode.flush, { fetches: true }),
+  [WrOpcode.atomicWrite]: operation("ATOMIC WRITE", WcOpcode.atomicWrite, { fetches: true }),
+  [WrOpcode.invalidate]: operation("local invalidate", WcOpcode.invalidate, { ...ON_CONNECTED, local: true }),
+  [WrOpcode.bind]: operation("window bind", WcOpcode.bind, { ...ON_CONNECTED, local: true }),
+  [WrOpcode.register]: operation("fast registration", WcOpcode.register, { ...ON_CONNECTED, local: true }),
 };
 
 /** A send or receive request on its way into or out of a queue. Instances are reused. */
@@ -60,9 +91,16 @@ export class WorkRequest {
   flags = 0;
   /** The sum of the SGEs, or the length of the inline data. */
   length = 0;
+  /** Immediate data; or the key to invalidate, bind or register. */
   immediate = 0;
+  /** The peer's memory. For a bind, the part of a local region; for a datagram, only `key`, which is the Q_Key. */
   readonly remote = new Segment();
-  /** What an atomic swaps in, or adds. */
+  /** `Access` bits to bind or register with; or `FlushFlags`. */
+  rights = 0;
+  /** Where a datagram goes: the id of an address handle, and a QP there. */
+  ahId = 0;
+  remoteQpNum = 0;
+  /** What an atomic swaps in, adds or writes. */
   operandHigh = 0;
   operandLow = 0;
   compareHigh = 0;

@@ -1,6 +1,6 @@
 import { copyBytes } from "../native/copy.js";
 import { allocatePages, freePages } from "../native/pages.js";
-import type { QpCapacity, WorkQueue, WorkQueues } from "./queues.js";
+import type { QpCapacity, SharedQueue, SrqCapacity, WorkQueue, WorkQueues } from "./queues.js";
 import type { WorkRequest, WrOpcode } from "./work-request.js";
 
 /** A slot, in 32-bit words. Its SGEs or inline data follow these fields. */
@@ -19,7 +19,11 @@ const Slot = {
   operandLow: 11,
   compareHigh: 12,
   compareLow: 13,
-  payload: 14,
+  remoteLength: 14,
+  rights: 15,
+  ahId: 16,
+  remoteQpNum: 17,
+  payload: 18,
 } as const;
 const Sge = { key: 0, addressHigh: 1, addressLow: 2, length: 3, words: 4 } as const;
 
@@ -75,6 +79,10 @@ export class WorkRing implements WorkQueue {
     words[slot + Slot.operandLow] = request.operandLow;
     words[slot + Slot.compareHigh] = request.compareHigh;
     words[slot + Slot.compareLow] = request.compareLow;
+    words[slot + Slot.remoteLength] = request.remote.length;
+    words[slot + Slot.rights] = request.rights;
+    words[slot + Slot.ahId] = request.ahId;
+    words[slot + Slot.remoteQpNum] = request.remoteQpNum;
     if (request.isInline) copyBytes(this.#bytes, (slot + Slot.payload) * 4, request.inline, 0, request.length);
     for (let i = 0, at = slot + Slot.payload; i < request.sgeCount; i++, at += Sge.words) {
       const sge = request.sges[i];
@@ -102,6 +110,10 @@ export class WorkRing implements WorkQueue {
     into.operandLow = words[slot + Slot.operandLow];
     into.compareHigh = words[slot + Slot.compareHigh];
     into.compareLow = words[slot + Slot.compareLow];
+    into.remote.length = words[slot + Slot.remoteLength] >>> 0;
+    into.rights = words[slot + Slot.rights];
+    into.ahId = words[slot + Slot.ahId];
+    into.remoteQpNum = words[slot + Slot.remoteQpNum];
     if (into.isInline) copyBytes(into.inline, 0, this.#bytes, (slot + Slot.payload) * 4, into.length);
     into.sgeCount = 0;
     for (let at = slot + Slot.payload; into.sgeCount < words[slot + Slot.sgeCount]; at += Sge.words) {
@@ -133,4 +145,10 @@ export function createWorkRings(capacity: QpCapacity): WorkQueues {
     recv: new WorkRing(recv, pages, WorkRing.byteLength(send)),
     release: () => freePages(pages),
   };
+}
+
+export function createSharedRing(capacity: SrqCapacity): SharedQueue {
+  const shape = { depth: capacity.maxWr, maxSge: capacity.maxSge, maxInlineData: 0 };
+  const pages = allocatePages(WorkRing.byteLength(shape));
+  return { recv: new WorkRing(shape, pages, 0), release: () => freePages(pages) };
 }

@@ -26,6 +26,7 @@ export class Driver {
       link: link.info,
       random,
       counters,
+      join: (group) => link.join(group),
       requestTurn: () => {
         if (!this.#inTurn) this.#requestTurn();
       },

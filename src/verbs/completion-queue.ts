@@ -32,6 +32,11 @@ export class CompletionQueue extends Closeable {
     return this.resource.depth;
   }
 
+  /** `ibv_resize_cq`. It keeps the completions that it holds. */
+  resize(depth: number): void {
+    this.resource.resize(depth);
+  }
+
   /**
    * `ibv_poll_cq`: fills `into`, and returns how many entries it filled. An empty queue runs the process's devices
    * first, so a synchronous loop makes progress. After an overrun it throws, once it has given all that it holds.

@@ -56,6 +56,18 @@ export class Completions {
     return this.#entry(index).qpNum;
   }
 
+  /** The key that the SEND behind a receive invalidated, if it did. */
+  invalidatedKey(index: number): number | undefined {
+    const { flags, immediate } = this.#entry(index);
+    return flags & WcFlags.withInvalidate ? immediate >>> 0 : undefined;
+  }
+
+  /** The QP that sent a datagram. Its address is in the GRH. */
+  sourceQpNum(index: number): number | undefined {
+    const { flags, sourceQpNum } = this.#entry(index);
+    return flags & WcFlags.withGrh ? sourceQpNum : undefined;
+  }
+
   /** A failed entry as an error that says what happened. */
   toError(index: number): RdmaError {
     const { status, qpNum, cause } = this.#entry(index);

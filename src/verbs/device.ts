@@ -15,6 +15,7 @@ import { wrapperOf } from "./closeable.js";
 import { CompletionQueue } from "./completion-queue.js";
 import { ProtectionDomain } from "./protection-domain.js";
 import { QueuePair } from "./queue-pair.js";
+import { SharedReceiveQueue } from "./shared-receive-queue.js";
 
 export interface DeviceOptions {
   /** "roce" by default. */
@@ -43,6 +44,7 @@ export interface DeviceEvent {
   readonly message: string;
   readonly qp?: QueuePair;
   readonly cq?: CompletionQueue;
+  readonly srq?: SharedReceiveQueue;
 }
 
 function toDeviceEvent({ type, resource, cause }: AsyncEvent): DeviceEvent {
@@ -52,6 +54,7 @@ function toDeviceEvent({ type, resource, cause }: AsyncEvent): DeviceEvent {
     message: `${resource?.name ?? "Port 1"}: ${cause === undefined ? type : explain(cause)}`,
     ...(wrapper instanceof QueuePair && { qp: wrapper }),
     ...(wrapper instanceof CompletionQueue && { cq: wrapper }),
+    ...(wrapper instanceof SharedReceiveQueue && { srq: wrapper }),
   };
 }
 

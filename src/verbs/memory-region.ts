@@ -1,26 +1,54 @@
-import { invalidArgument } from "../base/arguments.js";
-import type { BufferMemory } from "../core/memory.js";
+import { isUint8Array } from "node:util/types";
+import { checkOptionNames, invalidArgument } from "../base/arguments.js";
+import { RdmaError } from "../base/errors.js";
+import { BufferMemory, OwnedMemory } from "../core/memory.js";
 import type { ProviderMr } from "../core/provider.js";
-import { type AccessRights, bitsToRights } from "./access-rights.js";
+import { type AccessRights, bitsToRights, regionRightsToBits } from "./access-rights.js";
 import { Closeable } from "./closeable.js";
+import type { ProtectionDomain } from "./protection-domain.js";
 import { checkSlice, RemoteRegion } from "./remote-region.js";
+
+/** What `reregister` is to change. The rest stays. */
+export interface RegionChange {
+  readonly pd?: ProtectionDomain;
+  /** Replaces all the rights. */
+  readonly access?: AccessRights;
+  readonly bytes?: Uint8Array;
+  readonly iova?: bigint;
+}
+
+export function memoryOf(bytes: Uint8Array): BufferMemory {
+  if (!isUint8Array(bytes)) throw invalidArgument("bytes", "a Uint8Array", bytes);
+  return new BufferMemory(bytes);
+}
 
 /** Registered memory (`ibv_mr`). Closing it ends all access at once, also by transfers in progress. */
 export class MemoryRegion extends Closeable {
   /** @internal */
   readonly resource: ProviderMr;
-  readonly #memory: BufferMemory;
 
   /** @internal */
-  constructor(resource: ProviderMr, memory: BufferMemory) {
+  constructor(resource: ProviderMr) {
     super();
     this.resource = resource;
-    this.#memory = memory;
   }
 
-  /** The registered bytes themselves, not a copy. Empty once the region is closed. */
+  /**
+   * The registered bytes themselves, not a copy; empty once the region is closed. A fast region and a dma-buf region
+   * have no such view, and throw.
+   */
   get bytes(): Uint8Array {
-    return this.#memory.bytes;
+    const { memory, name } = this.resource;
+    if (memory instanceof BufferMemory && memory.length === this.length) return memory.bytes;
+    throw new RdmaError(
+      "ERR_RDMA_NOT_SUPPORTED",
+      `${name} is not one JavaScript buffer; use the memory that it was made from`,
+    );
+  }
+
+  /** The granularity of its page list, in bytes: what a fast region was mapped with, and otherwise 4096. */
+  get pageSize(): number {
+    return this.resource.pageSize;
   }
 
   get length(): number {
@@ -47,6 +75,25 @@ export class MemoryRegion extends Closeable {
   /** What to hand to a peer. */
   get remote(): RemoteRegion {
     return new RemoteRegion({ address: this.iova, length: this.length, rkey: this.rkey });
+  }
+
+  /** `ibv_rereg_mr`. The keys stay. A refused change changes nothing; it is refused while a window is bound. */
+  reregister(change: RegionChange): void {
+    checkOptionNames("A region's change", change, ["pd", "access", "bytes", "iova"]);
+    const { pd, access, bytes, iova } = change;
+    if (pd !== undefined && pd?.resource?.kind !== "pd") throw invalidArgument("pd", "a ProtectionDomain", pd);
+    if (bytes !== undefined && this.resource.memory instanceof OwnedMemory) {
+      throw new RdmaError(
+        "ERR_RDMA_NOT_SUPPORTED",
+        `${this.resource.name} owns its bytes; allocate another region instead`,
+      );
+    }
+    this.resource.reregister({
+      pd: pd?.resource,
+      rights: access === undefined ? undefined : regionRightsToBits(access),
+      memory: bytes === undefined ? undefined : memoryOf(bytes),
+      iova,
+    });
   }
 
   /** The `length` bytes at `offset`, as a list of one piece; by default, all that follow it. Nothing is copied. */

@@ -1,10 +1,12 @@
 import { checkInteger, checkOptionNames, invalidArgument } from "../base/arguments.js";
 import type { ProviderQpOptions } from "../core/provider.js";
 import type * as core from "../core/qp-attributes.js";
+import { QP_TYPES } from "../core/qp-attributes.js";
 import type { QpCapacity } from "../core/queues.js";
 import { IpAddress } from "../wire/ip-address.js";
 import { bitsToRights, type RemoteRights, rightsToBits } from "./access-rights.js";
 import { CompletionQueue } from "./completion-queue.js";
+import { SharedReceiveQueue } from "./shared-receive-queue.js";
 
 /** `ibv_qp_init_attr`. By default each queue holds 128 requests of up to 4 SGEs, and 64 bytes may be inline. */
 export interface QpOptions extends Partial<QpCapacity> {
@@ -12,6 +14,8 @@ export interface QpOptions extends Partial<QpCapacity> {
   readonly type?: core.QpType;
   readonly sendCq: CompletionQueue;
   readonly recvCq: CompletionQueue;
+  /** Take receives from here. The QP then has no receive queue of its own. */
+  readonly srq?: SharedReceiveQueue;
   /** Treat every send request as signaled. */
   readonly signalAll?: boolean;
 }
@@ -41,14 +45,24 @@ const DEFAULT_CAPACITY: QpCapacity = {
 const CAPACITY_NAMES = Object.keys(DEFAULT_CAPACITY) as (keyof QpCapacity)[];
 
 export function toProviderOptions(options: QpOptions): ProviderQpOptions {
-  checkOptionNames("A QP's options", options, ["type", "sendCq", "recvCq", "signalAll", ...CAPACITY_NAMES]);
-  const { type = "rc", sendCq, recvCq, signalAll = false } = options;
-  if (type !== "rc") throw invalidArgument("type", '"rc"', type);
+  checkOptionNames("A QP's options", options, ["type", "sendCq", "recvCq", "srq", "signalAll", ...CAPACITY_NAMES]);
+  const { type = "rc", sendCq, recvCq, srq, signalAll = false } = options;
+  if (!QP_TYPES.includes(type)) throw invalidArgument("type", `one of ${QP_TYPES.join(", ")}`, type);
+  if (srq !== undefined && !(srq instanceof SharedReceiveQueue))
+    throw invalidArgument("srq", "a SharedReceiveQueue", srq);
   if (!(sendCq instanceof CompletionQueue)) throw invalidArgument("sendCq", "a CompletionQueue", sendCq);
   if (!(recvCq instanceof CompletionQueue)) throw invalidArgument("recvCq", "a CompletionQueue", recvCq);
   const capacity = { ...DEFAULT_CAPACITY };
   for (const name of CAPACITY_NAMES) capacity[name] = options[name] ?? capacity[name];
-  return { type, sendCq: sendCq.resource, recvCq: recvCq.resource, capacity: Object.freeze(capacity), signalAll };
+  if (srq !== undefined) capacity.maxRecvWr = capacity.maxRecvSge = 0;
+  return {
+    type,
+    sendCq: sendCq.resource,
+    recvCq: recvCq.resource,
+    srq: srq?.resource,
+    capacity: Object.freeze(capacity),
+    signalAll,
+  };
 }
 
 export function toCoreRoute(route: Route, gids: readonly IpAddress[]): core.Route {

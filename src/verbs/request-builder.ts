@@ -2,9 +2,10 @@ import { isUint8Array } from "node:util/types";
 import { checkInteger, checkLimit, checkUint64, invalidArgument } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
 import { LIMITS } from "../core/limits.js";
-import { highWord, lowWord } from "../core/segment.js";
+import { highWord, lowWord, Segment } from "../core/segment.js";
 import { SendFlags, WorkRequest, type WrOpcode } from "../core/work-request.js";
 import { copyBytes } from "../native/copy.js";
+import { AddressHandle, type DatagramTarget } from "./address-handle.js";
 import { MemoryRegion, ScatterList } from "./memory-region.js";
 import { checkSlice, RemoteRegion } from "./remote-region.js";
 
@@ -17,13 +18,14 @@ export type LocalMemory = MemoryRegion | ScatterList | null;
 /** What a SEND or WRITE takes its bytes from. A plain Uint8Array needs `SendFlags.inline`. */
 export type LocalData = LocalMemory | Uint8Array;
 
+const NOWHERE = new Segment();
 const ALL_SEND_FLAGS = SendFlags.fence | SendFlags.signaled | SendFlags.solicited | SendFlags.inline;
 
 /** Checks the arguments of a post and turns them into a work request, without allocating. */
 class RequestBuilder {
   readonly request = new WorkRequest();
 
-  begin(id: RequestId, opcode: WrOpcode, flags: number): this {
+  begin(id: RequestId, opcode: WrOpcode, flags: number = SendFlags.signaled): this {
     const { request } = this;
     if (typeof id === "bigint") {
       request.idHigh = highWord(checkUint64("id", id));
@@ -60,15 +62,42 @@ class RequestBuilder {
     return this;
   }
 
-  remote(remote: RemoteRegion, offset: number): this {
+  remote(remote: RemoteRegion, offset: number, length: number = this.request.length): this {
     if (!(remote instanceof RemoteRegion)) throw invalidArgument("remote", "a RemoteRegion", remote);
     checkInteger("remoteOffset", offset, 0, Number.MAX_SAFE_INTEGER - 2 ** 32);
-    this.request.remote.set(remote.range, offset, this.request.length);
+    this.request.remote.set(remote.range, offset, length);
     return this;
   }
 
-  immediate(value: number): this {
-    this.request.immediate = checkInteger("immediate", value, 0, 2 ** 32 - 1) | 0;
+  target(target: DatagramTarget): this {
+    if (!(target?.ah instanceof AddressHandle)) throw invalidArgument("target.ah", "an AddressHandle", target?.ah);
+    const { resource } = target.ah;
+    resource.checkOpen();
+    this.request.ahId = resource.id;
+    this.request.remoteQpNum = resource.route.destination.isMulticast
+      ? 0
+      : checkInteger("target.qpNum", target.qpNum as number, 0, 2 ** 24 - 1);
+    this.request.remote.key = checkInteger("target.qkey", target.qkey, 0, 2 ** 32 - 1) | 0;
+    return this;
+  }
+
+  /** The part of a region that a window is to cover. */
+  windowOnto(region: MemoryRegion | null, offset: number, length: number): this {
+    checkInteger("offset", offset, 0, Number.MAX_SAFE_INTEGER - 2 ** 32);
+    checkLimit("length", length, 0, 2 ** 32 - 1);
+    if (region instanceof MemoryRegion) this.request.remote.set(region.resource.range, offset, length);
+    else if (region === null && length === 0) this.request.remote.set(NOWHERE, 0, 0);
+    else throw invalidArgument("region", "a MemoryRegion, or with length 0 null", region);
+    return this;
+  }
+
+  rights(bits: number): this {
+    this.request.rights = bits;
+    return this;
+  }
+
+  immediate(value: number, name = "immediate"): this {
+    this.request.immediate = checkInteger(name, value, 0, 2 ** 32 - 1) | 0;
     return this;
   }
 

@@ -6,7 +6,7 @@ export const IPV6_HEADER_SIZE = 40;
 export const UDP_HEADER_SIZE = 8;
 
 /** Where the fields lie that differ from hop to hop, or from packet to packet. */
-export const Ipv4Field = { typeOfService: 1, id: 4, timeToLive: 8, checksum: 10 } as const;
+export const Ipv4Field = { typeOfService: 1, id: 4, timeToLive: 8, checksum: 10, source: 12, destination: 16 } as const;
 export const Ipv6Field = { hopLimit: 7, source: 8, destination: 24 } as const;
 export const UDP_CHECKSUM = 6;
 
@@ -21,17 +21,19 @@ export function ipAndUdpSize(address: IpAddress): number {
 
 /** Rebuilds the headers that a socket hides, with the IPv4 ID and both checksums zero. Returns where they end. */
 export function writeIpAndUdp(view: DataView, at: number, batch: PacketBatch, index: number): number {
-  const source = batch.source[index];
-  const destination = batch.destination[index];
-  const udpLength = UDP_HEADER_SIZE + batch.length[index];
-  const udp = source.isIpv4
-    ? writeIpv4(view, at, source, destination, udpLength)
-    : writeIpv6(view, at, source, destination, udpLength);
+  const udp = writeIp(view, at, batch, index);
   view.setUint16(udp, batch.sourcePort[index]);
   view.setUint16(udp + 2, ROCE_PORT);
-  view.setUint16(udp + 4, udpLength);
+  view.setUint16(udp + 4, UDP_HEADER_SIZE + batch.length[index]);
   view.setUint16(udp + UDP_CHECKSUM, 0);
   return udp + UDP_HEADER_SIZE;
+}
+
+/** The IP header alone. */
+export function writeIp(view: DataView, at: number, batch: PacketBatch, index: number): number {
+  const source = batch.source[index];
+  const write = source.isIpv4 ? writeIpv4 : writeIpv6;
+  return write(view, at, source, batch.destination[index], UDP_HEADER_SIZE + batch.length[index]);
 }
 
 function writeIpv4(view: DataView, at: number, source: IpAddress, destination: IpAddress, payload: number): number {
@@ -39,8 +41,8 @@ function writeIpv4(view: DataView, at: number, source: IpAddress, destination: I
   view.setUint16(at + 2, IPV4_HEADER_SIZE + payload);
   view.setInt32(at + 4, DONT_FRAGMENT);
   view.setInt32(at + 8, (HOP_LIMIT << 24) | (UDP << 16));
-  view.setInt32(at + 12, source.word3);
-  view.setInt32(at + 16, destination.word3);
+  view.setInt32(at + Ipv4Field.source, source.word3);
+  view.setInt32(at + Ipv4Field.destination, destination.word3);
   return at + IPV4_HEADER_SIZE;
 }
 

@@ -9,7 +9,14 @@ import { Packet } from "../../src/wire/packet.js";
 
 export { Simulator };
 
-export const ALL_RIGHTS = { localWrite: true, remoteRead: true, remoteWrite: true, remoteAtomic: true };
+export const ALL_RIGHTS = {
+  localWrite: true,
+  remoteRead: true,
+  remoteWrite: true,
+  remoteAtomic: true,
+  windowBind: true,
+  flushGlobal: true,
+};
 
 /** The fault wrapper of the simulated device at `address`, which must be open. */
 export function faultsAt(simulator: Simulator, address: string): FaultLink {
@@ -126,6 +133,8 @@ export class End {
         opcode: wc.opcode(0),
         byteLength: wc.byteLength(0),
         immediate: wc.immediate(0),
+        invalidatedKey: wc.invalidatedKey(0),
+        sourceQpNum: wc.sourceQpNum(0),
         qpNum: wc.qpNum(0),
         error: wc.status(0) === WcStatus.success ? undefined : wc.toError(0),
       });

@@ -1,7 +1,8 @@
 import { Access } from "../../core/access.js";
 import type { Cause } from "../../core/causes.js";
-import { WcFlags, WcOpcode } from "../../core/completion.js";
+import { type Completion, WcFlags, WcOpcode } from "../../core/completion.js";
 import { Purpose } from "../../core/dma.js";
+import { invalidateKey } from "../../core/key-requests.js";
 import { LIMITS } from "../../core/limits.js";
 import { Segment } from "../../core/segment.js";
 import { type Family, Header } from "../../wire/opcodes.js";
@@ -33,8 +34,13 @@ export class Assembler {
     return { kind: "unexpectedOpcode", opcode: opcode.name, during: this.#family };
   }
 
+  /** Forgets the message in progress. A receive that it had claimed goes to the next. */
+  abandon(): void {
+    this.#family = undefined;
+  }
+
   checkEnabled({ opcode }: Packet, right: number): Cause | undefined {
-    return this.access & right ? undefined : { kind: "notEnabled", opcode: opcode.name, right };
+    return (this.access & right) === right ? undefined : { kind: "notEnabled", opcode: opcode.name, right };
   }
 
   badLength({ opcode, payloadLength }: Packet): Cause {
@@ -60,7 +66,15 @@ export class Assembler {
     if (receive === undefined) return NO_RECEIVE;
     const atLeast = this.#placed + payloadLength;
     if (atLeast > receive.length) return { kind: "receiveTooSmall", capacity: receive.length, atLeast };
-    return qp.device.dma.moveList(qp, Purpose.scatter, receive, this.#placed, payloadLength, bytes, payloadOffset);
+    return qp.device.dma.moveList(
+      qp.receiver,
+      Purpose.scatter,
+      receive,
+      this.#placed,
+      payloadLength,
+      bytes,
+      payloadOffset,
+    );
   }
 
   #placeWrite(packet: Packet, bytes: Uint8Array): Outcome {
@@ -86,17 +100,26 @@ export class Assembler {
 
   #finish(packet: Packet): Cause | undefined {
     const { qp } = this;
-    const failed = qp.device.dma.commit();
-    const isSend = packet.opcode.family === "SEND";
-    const hasImmediate = (packet.opcode.headers & Header.imm) !== 0;
-    if (failed !== undefined || !(isSend || hasImmediate)) return failed;
-    const completion = qp.device.completion.reset(isSend ? WcOpcode.recv : WcOpcode.recvWriteWithImm, this.#placed);
-    completion.solicited = packet.solicited;
-    if (hasImmediate) {
-      completion.flags = WcFlags.withImmediate;
-      completion.immediate = packet.immediate;
-    }
-    qp.completeReceive(completion);
+    const { dma, keys } = qp.device;
+    const { headers, family } = packet.opcode;
+    const failed = dma.commit() ?? (headers & Header.ieth ? invalidateKey(keys, qp, packet.immediate) : undefined);
+    if (failed !== undefined || (family === "WRITE" && !(headers & Header.imm))) return failed;
+    qp.completeReceive(receiveCompletion(qp, packet, this.#placed));
     return undefined;
   }
+}
+
+/** The completion of the receive whose message `packet` ends. */
+export function receiveCompletion(qp: RoceQp, packet: Packet, byteLength: number): Completion {
+  const { headers, family } = packet.opcode;
+  const completion = qp.device.completion.reset(
+    family === "SEND" ? WcOpcode.recv : WcOpcode.recvWriteWithImm,
+    byteLength,
+  );
+  completion.solicited = packet.solicited;
+  if (headers & (Header.imm | Header.ieth)) {
+    completion.flags = headers & Header.imm ? WcFlags.withImmediate : WcFlags.withInvalidate;
+    completion.immediate = packet.immediate;
+  }
+  return completion;
 }

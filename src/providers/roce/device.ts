@@ -1,10 +1,11 @@
 import type { CounterName, Counters } from "../../base/counters.js";
+import { RdmaError } from "../../base/errors.js";
 import type { Random } from "../../base/random.js";
 import type { Cause } from "../../core/causes.js";
 import type { ProviderCmId } from "../../core/cm.js";
 import { LIMITS } from "../../core/limits.js";
 import type { DeviceAttributes, PortAttributes, ProviderPd, ProviderQpOptions } from "../../core/provider.js";
-import { PATH_MTUS, type PathMtu } from "../../core/qp-attributes.js";
+import { PATH_MTUS, type PathMtu, type Route } from "../../core/qp-attributes.js";
 import type { Context } from "../../core/resource.js";
 import { joinWords } from "../../core/segment.js";
 import { SoftDevice } from "../../core/soft-device.js";
@@ -15,21 +16,27 @@ import type { IpAddress } from "../../wire/ip-address.js";
 import { DEFAULT_PKEY, Packet } from "../../wire/packet.js";
 import type { PacketBatch } from "../../wire/packet-batch.js";
 import { GSI_QP_NUM, GsiQp } from "./gsi-qp.js";
+import { type JoinGroup, MULTICAST_QP_NUM, MulticastGroups } from "./multicast.js";
 import { Outbox } from "./outbox.js";
 import { Peer } from "./peer.js";
 import { RcQp } from "./rc/rc-qp.js";
 import type { RoceQp } from "./roce-qp.js";
-import { RunQueue, type Sender } from "./run-queue.js";
+import { CallbackSender, RunQueue, type Sender } from "./run-queue.js";
+import { UcQp } from "./uc-qp.js";
+import { UdQp } from "./ud-qp.js";
 
 /** The room that Linux leaves for headers when it derives a path MTU, so that both ends arrive at the same one. */
 const HEADER_ALLOWANCE = 96;
 /** The top bit of a P_Key tells full members from limited ones, and we talk to both. */
 const PARTITION_MASK = 0x7fff;
 
+const QP_CLASSES = { rc: RcQp, uc: UcQp, ud: UdQp };
+
 export interface RoceDeviceHost {
   readonly link: LinkInfo;
   readonly random: Random;
   readonly counters: Counters;
+  readonly join: JoinGroup;
   /** Asks for a turn soon. */
   requestTurn(): void;
   /** Takes sealed packets. The batch is reused on return. */
@@ -48,8 +55,15 @@ export class RoceDevice extends SoftDevice {
   readonly activeMtu: PathMtu;
   readonly outbox: Outbox;
   readonly gsi: GsiQp;
+  readonly groups: MulticastGroups;
   readonly #link: LinkInfo;
   readonly #senders = new RunQueue();
+  /** UC and UD QPs have no window. They take turns, one to each turn of the device, so that receiving keeps up. */
+  readonly #unreliable = new RunQueue();
+  readonly #nextUnreliable = new CallbackSender(() => {
+    this.#unreliable.runFirst();
+    return this.#unreliable.length > 0;
+  });
   readonly #peers = new Map<string, Peer>();
   readonly #packet = new Packet();
   readonly #icrcIsGood = new Uint8Array(MAX_BATCH_PACKETS);
@@ -68,6 +82,7 @@ export class RoceDevice extends SoftDevice {
       host.emit(batch);
     });
     this.gsi = new GsiQp(this);
+    this.groups = new MulticastGroups(host.join);
     this.#link = host.link;
   }
 
@@ -83,7 +98,14 @@ export class RoceDevice extends SoftDevice {
   }
 
   createQp(pd: ProviderPd, options: ProviderQpOptions): RoceQp {
-    return new RcQp(this, pd, options);
+    return new QP_CLASSES[options.type](this, pd, options);
+  }
+
+  checkRoute({ source, destination }: Route): void {
+    const refuse = (why: string): RdmaError =>
+      new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `A device at ${source} cannot reach ${destination}: ${why}`);
+    if (destination.isUnspecified) throw refuse("RoCE finds a peer by its GID, which is its IP address, not by a LID");
+    if (source.isIpv4 !== destination.isIpv4) throw refuse("use IPv4 at both ends, or IPv6 at both");
   }
 
   createCmId(context: Context): ProviderCmId {
@@ -111,6 +133,11 @@ export class RoceDevice extends SoftDevice {
     this.#senders.add(sender);
     this.requestTurn();
   };
+
+  scheduleUnreliable(sender: Sender): void {
+    this.#unreliable.add(sender);
+    this.schedule(this.#nextUnreliable);
+  }
 
   /** Commits the copies of the previous owner, so that a failed one is blamed on the QP that asked for it. */
   handCopiesTo(owner: CopyOwner | undefined): void {
@@ -140,8 +167,19 @@ export class RoceDevice extends SoftDevice {
     if (this.#icrcIsGood[index] === 0) return "icrc_err";
     if (packet.version !== 0) return "bad_header";
     if (((packet.pkey ^ DEFAULT_PKEY) & PARTITION_MASK) !== 0) return "bad_pkey";
+    if (packet.destQpNum === MULTICAST_QP_NUM) return this.#deliverToGroup(batch, index);
+    if (batch.destination[index].isMulticast) return "wrong_address";
     if (packet.destQpNum === GSI_QP_NUM) return this.gsi.receive(packet, batch, index);
     const qp = this.qps.get(packet.destQpNum) as RoceQp | undefined;
     return qp === undefined ? "unknown_qp" : qp.receive(packet, batch, index);
+  }
+
+  #deliverToGroup(batch: PacketBatch, index: number): CounterName | undefined {
+    const members = this.groups.membersOf(batch.destination[index]);
+    for (const qp of members) {
+      const dropped = qp.receive(this.#packet, batch, index);
+      if (dropped !== undefined) qp.counters[dropped]++;
+    }
+    return members.length === 0 ? "unknown_qp" : undefined;
   }
 }

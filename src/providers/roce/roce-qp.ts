@@ -1,10 +1,9 @@
 import type { CounterName } from "../../base/counters.js";
 import { RdmaError } from "../../base/errors.js";
 import type { ProviderQpOptions } from "../../core/provider.js";
-import type { PathMtu, QpChange, Route } from "../../core/qp-attributes.js";
+import type { PathMtu, QpAttributes, QpChange, Route } from "../../core/qp-attributes.js";
 import type { Resource } from "../../core/resource.js";
 import { SoftQp } from "../../core/soft-qp.js";
-import type { IpAddress } from "../../wire/ip-address.js";
 import type { Packet } from "../../wire/packet.js";
 import type { PacketBatch } from "../../wire/packet-batch.js";
 import type { RoceDevice } from "./device.js";
@@ -15,15 +14,11 @@ export interface Path extends Route {
   readonly mtu: PathMtu;
 }
 
-export function checkRoute({ source, destination }: Route): void {
-  const refuse = (why: string): RdmaError =>
-    new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `A device at ${source} cannot reach ${destination}: ${why}`);
-  if (destination.isUnspecified) throw refuse("RoCE finds a peer by its GID, which is its IP address, not by a LID");
-  if (source.isIpv4 !== destination.isIpv4) throw refuse("use IPv4 at both ends, or IPv6 at both");
-}
-
 /** A QP whose packets are RoCEv2's. */
 export abstract class RoceQp extends SoftQp {
+  /** Set from RTR on, on a connected QP. */
+  protected path: Path | undefined;
+
   constructor(
     readonly device: RoceDevice,
     pd: Resource,
@@ -36,17 +31,35 @@ export abstract class RoceQp extends SoftQp {
   abstract receive(packet: Packet, batch: PacketBatch, index: number): CounterName | undefined;
 
   protected checkChange({ route, pathMtu }: QpChange): void {
-    if (route !== undefined) checkRoute(route);
-    if (route?.destination.isMulticast) {
-      throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `A QP cannot connect to the group ${route.destination}`);
-    }
+    if (route !== undefined) this.#checkRoute(route);
     const { activeMtu, interfaceName } = this.device.queryPort();
     if (pathMtu === undefined || pathMtu <= activeMtu) return;
     const message = `pathMtu ${pathMtu} does not fit interface ${interfaceName}; use ${activeMtu}, or raise its MTU`;
     throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", message);
   }
-}
 
-export function comesAlong(path: Path, source: IpAddress, destination: IpAddress): boolean {
-  return source.equals(path.destination) && destination.equals(path.source);
+  protected openPath({ route, destQpNum, pathMtu }: QpAttributes): Path {
+    this.path ??= { source: route.source, destination: route.destination, destQpNum, mtu: pathMtu };
+    return this.path;
+  }
+
+  /** A connected QP hears only its peer. */
+  protected checkSender(batch: PacketBatch, index: number): CounterName | undefined {
+    if (this.path === undefined) return "qp_not_ready";
+    const { source, destination } = this.path;
+    return batch.source[index].equals(destination) && batch.destination[index].equals(source)
+      ? undefined
+      : "wrong_address";
+  }
+
+  #checkRoute(route: Route): void {
+    this.device.checkRoute(route);
+    if (route.destination.isMulticast) {
+      throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `A QP cannot connect to the group ${route.destination}`);
+    }
+    const { path } = this;
+    if (path !== undefined && !(path.source.equals(route.source) && path.destination.equals(route.destination))) {
+      throw new RdmaError("ERR_RDMA_NOT_SUPPORTED", `${this.name} cannot move to another address; reset it first`);
+    }
+  }
 }

@@ -8,6 +8,16 @@ export abstract class Sender {
   abstract transmit(): boolean;
 }
 
+export class CallbackSender extends Sender {
+  constructor(private readonly callback: () => boolean) {
+    super();
+  }
+
+  transmit(): boolean {
+    return this.callback();
+  }
+}
+
 /** Senders waiting for their turn, first come first served. Idle ones cost nothing, and adding allocates nothing. */
 export class RunQueue {
   #head: Sender | undefined;

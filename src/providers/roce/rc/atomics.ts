@@ -23,13 +23,26 @@ export interface AtomicResult {
   originalLow: number;
 }
 
+function checkAligned({ addressHigh, addressLow }: Packet): Cause | undefined {
+  return (addressLow & (ATOMIC_LENGTH - 1)) === 0
+    ? undefined
+    : { kind: "misaligned", address: joinWords(addressHigh, addressLow) };
+}
+
+export function executeAtomicWrite(qp: RoceQp, request: Packet, from: Uint8Array): Cause | undefined {
+  const { dma } = qp.device;
+  return (
+    checkAligned(request) ??
+    dma.move(qp, Purpose.remoteWrite, request, 0, ATOMIC_LENGTH, from, request.payloadOffset) ??
+    dma.commit()
+  );
+}
+
 /** Carries out a Compare Swap or Fetch Add. One thread runs the device, so it is atomic among all its QPs. */
 export function executeAtomic(qp: RoceQp, request: Packet, result: AtomicResult): Cause | undefined {
   const { dma } = qp.device;
-  if (request.addressLow % ATOMIC_LENGTH !== 0) {
-    return { kind: "misaligned", address: joinWords(request.addressHigh, request.addressLow) };
-  }
-  const refused = dma.move(qp, Purpose.atomicLoad, request, 0, ATOMIC_LENGTH, bytes, 0) ?? dma.commit();
+  const refused =
+    checkAligned(request) ?? dma.move(qp, Purpose.atomicLoad, request, 0, ATOMIC_LENGTH, bytes, 0) ?? dma.commit();
   if (refused !== undefined) return refused;
   const high = words[HIGH];
   const low = words[LOW];

@@ -61,6 +61,7 @@ export class Completer implements CopyOwner {
   #advance(request: WorkRequest, packets: number, total: number, endsFetch: boolean): void {
     const { qp, progress, recovery } = this.side;
     if (progress.acknowledged(packets, total, endsFetch)) qp.completeSend(request);
+    this.side.completeLocals();
     recovery.answered();
     this.side.resume();
   }

@@ -1,16 +1,14 @@
 import type { CounterName } from "../../../base/counters.js";
-import { RdmaError } from "../../../base/errors.js";
-import type { QpAttributes, QpChange } from "../../../core/qp-attributes.js";
+import type { QpAttributes } from "../../../core/qp-attributes.js";
 import { SERVICE_MASK, Service } from "../../../wire/opcodes.js";
 import type { Packet } from "../../../wire/packet.js";
 import type { PacketBatch } from "../../../wire/packet-batch.js";
-import { comesAlong, type Path, RoceQp } from "../roce-qp.js";
+import { RoceQp } from "../roce-qp.js";
 import { Responder } from "./responder.js";
 import { SendSide } from "./send-side.js";
 
 /** A reliable connection: a responder from RTR on, and a requester with its completer from RTS on. */
 export class RcQp extends RoceQp {
-  #path: Path | undefined;
   #responder: Responder | undefined;
   #sendSide: SendSide | undefined;
   #heardFromPeer = false;
@@ -20,8 +18,8 @@ export class RcQp extends RoceQp {
     const role = packet.opcode.isResponse ? this.#sendSide?.completer : this.#responder;
     // Before the state is looked at, since the other role's copies may fail and end the QP.
     this.device.handCopiesTo(role);
-    if (role === undefined || this.#path === undefined) return "qp_not_ready";
-    if (!comesAlong(this.#path, batch.source[index], batch.destination[index])) return "wrong_address";
+    const dropped = this.checkSender(batch, index);
+    if (role === undefined || dropped !== undefined) return dropped ?? "qp_not_ready";
     if (!this.#heardFromPeer) this.#announcePeer();
     role.receive(packet, batch.bytes);
     return undefined;
@@ -35,22 +33,13 @@ export class RcQp extends RoceQp {
     };
   }
 
-  protected override checkChange(change: QpChange): void {
-    super.checkChange(change);
-    const { route } = change;
-    if (route !== undefined && this.#path !== undefined && !comesAlong(this.#path, route.destination, route.source)) {
-      throw new RdmaError("ERR_RDMA_NOT_SUPPORTED", `${this.name} cannot move to another address; reset it first`);
-    }
-  }
-
   protected configure(attributes: QpAttributes): void {
     if (this.state === "init") return;
-    const { route, destQpNum, pathMtu } = attributes;
-    this.#path ??= { source: route.source, destination: route.destination, destQpNum, mtu: pathMtu };
-    this.#responder ??= new Responder(this, this.#path, attributes.rqPsn);
+    const path = this.openPath(attributes);
+    this.#responder ??= new Responder(this, path, attributes.rqPsn);
     this.#responder.configure(attributes);
     if (this.state === "rtr") return;
-    this.#sendSide ??= new SendSide(this, this.#path, attributes);
+    this.#sendSide ??= new SendSide(this, path, attributes);
     this.#sendSide.configure(attributes);
   }
 
@@ -61,7 +50,7 @@ export class RcQp extends RoceQp {
   protected stop(): void {
     this.#responder?.stop();
     this.#sendSide?.stop();
-    this.#path = this.#responder = this.#sendSide = undefined;
+    this.path = this.#responder = this.#sendSide = undefined;
     this.#heardFromPeer = false;
   }
 

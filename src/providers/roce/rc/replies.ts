@@ -1,20 +1,20 @@
 import type { Cause } from "../../../core/causes.js";
 import { Purpose } from "../../../core/dma.js";
 import { Segment } from "../../../core/segment.js";
-import { OpcodeSet, Service } from "../../../wire/opcodes.js";
+import { Header, OPCODES, type Opcode, OpcodeSet, Service } from "../../../wire/opcodes.js";
 import type { Packet } from "../../../wire/packet.js";
 import { PSN_MASK, packetCount, psnAdd, psnDiff } from "../../../wire/psn.js";
 import { Syndrome } from "../../../wire/syndrome.js";
+import type { Pacer } from "../pacer.js";
 import { burstPackets, MAX_BURST_BYTES } from "../peer.js";
 import type { Path, RoceQp } from "../roce-qp.js";
-import type { Pacer } from "./pacer.js";
 
 const READ_RESPONSE = new OpcodeSet(Service.rc, "READ Response");
 const ATOMIC_ACKNOWLEDGE = new OpcodeSet(Service.rc, "Atomic Acknowledge").only;
 
-/** A READ or atomic that has been accepted, kept so that its answer can be given again. */
+/** A READ, atomic or FLUSH that has been accepted, kept so that its answer can be given again. */
 export class Reply {
-  atomic = false;
+  request: Opcode = OPCODES[0];
   /** The PSNs that the original request took. */
   firstPsn = 0;
   psnCount = 0;
@@ -73,7 +73,7 @@ export class Replies {
   add(request: Packet, msn: number): Reply {
     const reply = (this.#replies.length >= this.#depth && this.#replies.shift()) || new Reply();
     this.#replies.push(reply);
-    reply.atomic = request.opcode.family !== "READ Request";
+    reply.request = request.opcode;
     reply.firstPsn = request.psn;
     reply.psnCount = this.#packetsFor(request);
     reply.msn = msn;
@@ -87,7 +87,7 @@ export class Replies {
     const packets = this.#packetsFor(request);
     for (const reply of this.#replies) {
       const within = ((request.psn - reply.firstPsn) & PSN_MASK) + packets <= reply.psnCount;
-      if (!within || reply.atomic === (request.opcode.family === "READ Request")) continue;
+      if (!within || reply.request !== request.opcode) continue;
       if (reply.runPackets > this.#burst) this.pacer.slowDown();
       this.#startRun(reply, request);
     }
@@ -130,7 +130,7 @@ export class Replies {
 
   #startRun(reply: Reply, request: Packet): void {
     if (!reply.pending) this.#pending++;
-    reply.source.set(request, 0, reply.atomic ? 0 : request.dmaLength);
+    reply.source.set(request, 0, request.opcode.family === "READ Request" ? request.dmaLength : 0);
     reply.runPsn = request.psn;
     reply.runPackets = this.#packetsFor(request);
     reply.sent = 0;
@@ -147,7 +147,9 @@ export class Replies {
     packet.operandLow = reply.originalLow;
     let refused: Cause | undefined;
     for (let index = reply.sent; index < reply.sent + count && refused === undefined; index++) {
-      const opcode = reply.atomic ? ATOMIC_ACKNOWLEDGE : READ_RESPONSE.at(index, reply.runPackets);
+      // A FLUSH or an ATOMIC WRITE is answered like a READ of no bytes.
+      const opcode =
+        reply.request.headers & Header.atomicEth ? ATOMIC_ACKNOWLEDGE : READ_RESPONSE.at(index, reply.runPackets);
       const skip = index * path.mtu;
       const length = Math.min(path.mtu, reply.source.length - skip);
       packet.begin(opcode, path.destQpNum, psnAdd(reply.runPsn, index), length);

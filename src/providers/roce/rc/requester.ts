@@ -1,18 +1,24 @@
 import type { Cause } from "../../../core/causes.js";
 import { type ErrorStatus, WcStatus } from "../../../core/completion.js";
 import { Purpose } from "../../../core/dma.js";
+import { executeKeyRequest } from "../../../core/key-requests.js";
 import { Segment } from "../../../core/segment.js";
-import { SendFlags, WorkRequest, WrOpcode } from "../../../core/work-request.js";
-import { OpcodeSet, Service } from "../../../wire/opcodes.js";
+import { ATOMIC_LENGTH, SendFlags, WorkRequest, WrOpcode } from "../../../core/work-request.js";
+import { copyBytes } from "../../../native/copy.js";
+import { Header, OpcodeSet, Service } from "../../../wire/opcodes.js";
 import { packetCount } from "../../../wire/psn.js";
 import { burstPackets, windowCost } from "../peer.js";
 import { Sender } from "../run-queue.js";
 import { appendBurst, sendAndWriteOpcodes } from "../segmenter.js";
+import { atomicWord } from "./atomics.js";
 import { readPiecePackets } from "./send-progress.js";
 import type { SendSide } from "./send-side.js";
 
 const OPCODES = {
   ...sendAndWriteOpcodes(Service.rc),
+  [WrOpcode.sendWithInvalidate]: new OpcodeSet(Service.rc, "SEND", Header.ieth),
+  [WrOpcode.flush]: new OpcodeSet(Service.rc, "FLUSH"),
+  [WrOpcode.atomicWrite]: new OpcodeSet(Service.rc, "ATOMIC WRITE"),
   [WrOpcode.read]: new OpcodeSet(Service.rc, "READ Request"),
   [WrOpcode.compareSwap]: new OpcodeSet(Service.rc, "Compare Swap"),
   [WrOpcode.fetchAdd]: new OpcodeSet(Service.rc, "Fetch Add"),
@@ -48,14 +54,29 @@ export class Requester extends Sender {
   /** Sends the next burst or READ piece of `request`, and returns what that takes of the window. */
   #step(): number {
     const { qp, progress } = this.side;
-    const { fetches } = request.operation;
+    const { fetches, local } = request.operation;
     if (progress.index === progress.started) {
       if (request.flags & SendFlags.fence && progress.fetching > 0) return BLOCKED;
       // All its memory is checked now, so that a request that cannot finish has no effect on the peer.
       const refused = qp.device.dma.checkList(qp, fetches ? Purpose.scatter : Purpose.gather, request);
       if (refused !== undefined) return this.#fail(WcStatus.localProtection, refused);
     }
+    if (local) return this.#passLocal();
     return fetches ? this.#sendFetch() : this.#sendData();
+  }
+
+  /** A local request is carried out once, however often a retry passes over it. */
+  #passLocal(): number {
+    const { qp, progress } = this.side;
+    if (progress.index === progress.started) {
+      // Earlier requests may yet be resent, and need the key.
+      if (request.opcode === WrOpcode.invalidate && progress.index > 0) return BLOCKED;
+      const failure = executeKeyRequest(qp.device.keys, qp, request);
+      if (failure !== undefined) return this.#fail(failure.status, failure.cause);
+    }
+    progress.passedLocal();
+    this.side.completeLocals();
+    return windowCost(1, 0);
   }
 
   #sendData(): number {
@@ -73,11 +94,14 @@ export class Requester extends Sender {
     const total = packetCount(request.length, path.mtu);
     const piecePackets = readPiecePackets(path.mtu);
     const count = Math.min(total - progress.packet, piecePackets - (progress.packet % piecePackets));
-    piece.set(request.remote, progress.packet * path.mtu, this.#payloadOf(count));
+    const payloadLength = request.opcode === WrOpcode.atomicWrite ? ATOMIC_LENGTH : 0;
+    const length = request.opcode === WrOpcode.read ? this.#payloadOf(count) : request.remote.length;
+    piece.set(request.remote, progress.packet * path.mtu, length);
 
     const { outbox } = qp.device;
-    outbox.reserve(1, 0);
-    const packet = outbox.packet.begin(OPCODES[request.opcode].only, path.destQpNum, progress.nextPsn, 0);
+    outbox.reserve(1, payloadLength);
+    const packet = outbox.packet.begin(OPCODES[request.opcode].only, path.destQpNum, progress.nextPsn, payloadLength);
+    packet.flushKind = request.rights;
     packet.ackRequest = true;
     packet.key = piece.key;
     packet.addressHigh = piece.addressHigh;
@@ -88,7 +112,13 @@ export class Requester extends Sender {
     const compares = request.opcode === WrOpcode.compareSwap;
     packet.compareHigh = compares ? request.compareHigh : 0;
     packet.compareLow = compares ? request.compareLow : 0;
-    outbox.append(path);
+    copyBytes(
+      outbox.batch.bytes,
+      outbox.append(path),
+      atomicWord(request.operandHigh, request.operandLow),
+      0,
+      payloadLength,
+    );
     return this.#account(count, total);
   }
 

@@ -3,17 +3,18 @@ import type { Cause } from "../../../core/causes.js";
 import { Purpose } from "../../../core/dma.js";
 import { LIMITS } from "../../../core/limits.js";
 import type { QpAttributes } from "../../../core/qp-attributes.js";
-import { Header, OpcodeSet, Service } from "../../../wire/opcodes.js";
+import { ATOMIC_LENGTH, FlushFlags } from "../../../core/work-request.js";
+import { OpcodeSet, Service } from "../../../wire/opcodes.js";
 import type { Packet } from "../../../wire/packet.js";
 import { PSN_MASK, psnAdd, psnDiff } from "../../../wire/psn.js";
 import { Syndrome, SyndromeKind } from "../../../wire/syndrome.js";
 import { Assembler, NO_RECEIVE, type Outcome } from "../assembler.js";
 import type { CopyOwner } from "../device.js";
+import { Pacer } from "../pacer.js";
+import { consequencesOf } from "../refusals.js";
 import type { Path, RoceQp } from "../roce-qp.js";
 import { Sender } from "../run-queue.js";
-import { type AtomicResult, executeAtomic } from "./atomics.js";
-import { Pacer } from "./pacer.js";
-import { consequencesOf } from "./refusals.js";
+import { type AtomicResult, executeAtomic, executeAtomicWrite } from "./atomics.js";
 import { Replies } from "./replies.js";
 
 const ACKNOWLEDGE = new OpcodeSet(Service.rc, "Acknowledge").only;
@@ -120,8 +121,8 @@ export class Responder extends Sender implements CopyOwner {
   /** A duplicate is answered again, and never executed again. */
   #takeDuplicate(packet: Packet): void {
     this.qp.counters.duplicate_request++;
-    const { family, headers } = packet.opcode;
-    if (family === "READ Request" || headers & Header.atomicEth) {
+    const { family } = packet.opcode;
+    if (family !== "SEND" && family !== "WRITE") {
       this.#replies.replay(packet);
     } else {
       // The ACK stops short of the next READ or atomic, which the requester has yet to ask for again.
@@ -135,19 +136,23 @@ export class Responder extends Sender implements CopyOwner {
     switch (opcode.family) {
       case "SEND":
       case "WRITE":
-        return opcode.headers & Header.ieth ? this.#unsupported(packet) : this.#executeData(packet, bytes);
+        return this.#executeData(packet, bytes);
       case "READ Request":
         return this.#checkFetch(packet, Access.remoteRead) ?? this.#executeRead(packet);
       case "Compare Swap":
       case "Fetch Add":
         return this.#checkFetch(packet, Access.remoteAtomic) ?? this.#executeAtomic(packet);
+      case "ATOMIC WRITE":
+        return (
+          this.#checkFetch(packet, Access.remoteWrite, ATOMIC_LENGTH) ??
+          executeAtomicWrite(this.qp, packet, bytes) ??
+          this.#queueReply(packet)
+        );
+      case "FLUSH":
+        return this.#executeFlush(packet);
       default:
-        return this.#unsupported(packet);
+        return { kind: "unexpectedOpcode", opcode: opcode.name, during: undefined };
     }
-  }
-
-  #unsupported({ opcode }: Packet): Cause {
-    return { kind: "unexpectedOpcode", opcode: opcode.name, during: undefined };
   }
 
   #executeData(packet: Packet, bytes: Uint8Array): Outcome {
@@ -159,11 +164,11 @@ export class Responder extends Sender implements CopyOwner {
     return undefined;
   }
 
-  #checkFetch(packet: Packet, right: number): Cause | undefined {
+  #checkFetch(packet: Packet, right: number, payloadLength = 0): Cause | undefined {
     const disabled = this.#assembler.checkEnabled(packet, right);
     if (disabled !== undefined) return disabled;
     if (!this.#replies.hasRoom) return { kind: "tooManyReads", limit: this.#maxDestRdAtomic };
-    return packet.payloadLength === 0 ? undefined : this.#assembler.badLength(packet);
+    return packet.payloadLength === payloadLength ? undefined : this.#assembler.badLength(packet);
   }
 
   #executeRead(packet: Packet): Cause | undefined {
@@ -174,6 +179,18 @@ export class Responder extends Sender implements CopyOwner {
 
   #executeAtomic(packet: Packet): Cause | undefined {
     return executeAtomic(this.qp, packet, atomicResult) ?? this.#queueReply(packet, atomicResult);
+  }
+
+  #executeFlush(packet: Packet): Cause | undefined {
+    const { flushKind } = packet;
+    const persistent = flushKind & FlushFlags.persistent ? Access.flushPersistent : Access.none;
+    const rights = persistent | (flushKind & FlushFlags.global || !persistent ? Access.flushGlobal : Access.none);
+    const length = flushKind & FlushFlags.wholeRegion ? undefined : packet.dmaLength;
+    return (
+      this.#checkFetch(packet, rights) ??
+      this.qp.device.dma.flush(this.qp, packet, length, rights) ??
+      this.#queueReply(packet)
+    );
   }
 
   #queueReply(packet: Packet, result?: AtomicResult): undefined {

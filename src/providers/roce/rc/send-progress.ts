@@ -29,6 +29,7 @@ export class SendProgress {
   #freshPsn: number;
   #started = 0;
   #fetching = 0;
+  #locals = 0;
   /** Our share of the peer's window, and the packets that it stands for. */
   #charge = 0;
   #chargedPackets = 0;
@@ -75,8 +76,9 @@ export class SendProgress {
     return this.#fetching;
   }
 
-  get awaitsAnswer(): boolean {
-    return this.#unackedPsn !== this.#freshPsn;
+  /** Local requests that have been carried out, and wait for those before them to complete. */
+  get locals(): number {
+    return this.#locals;
   }
 
   /** The next `packets` PSNs, of a request that has `total`, have been sent or asked for. */
@@ -114,6 +116,20 @@ export class SendProgress {
     // An answer to an earlier try has overtaken the resending.
     if (psnDiff(this.#unackedPsn, this.#nextPsn) > 0) this.rewind();
     return finished;
+  }
+
+  /** The request at `index` takes no PSN, and has been carried out. */
+  passedLocal(): void {
+    if (this.#index++ < this.#started) return;
+    this.#started++;
+    this.#locals++;
+  }
+
+  /** The oldest request is such a one. */
+  retiredLocal(): void {
+    this.#index = Math.max(0, this.#index - 1);
+    this.#started--;
+    this.#locals--;
   }
 
   /** Goes back to the first packet that has not been answered. */

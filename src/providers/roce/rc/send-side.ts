@@ -1,7 +1,7 @@
 import type { RequestSummary } from "../../../core/causes.js";
 import type { Failure } from "../../../core/completion.js";
 import type { QpAttributes } from "../../../core/qp-attributes.js";
-import { WorkRequest } from "../../../core/work-request.js";
+import { WorkRequest, WrOpcode } from "../../../core/work-request.js";
 import { PSN_MASK } from "../../../wire/psn.js";
 import type { Peer } from "../peer.js";
 import type { Path, RoceQp } from "../roce-qp.js";
@@ -49,6 +49,14 @@ export class SendSide {
     }
   }
 
+  /** Nothing acknowledges a local request, so it completes on reaching the head of the queue. */
+  completeLocals(): void {
+    while (this.progress.locals > 0 && this.loadOldest().operation.local) {
+      this.progress.retiredLocal();
+      this.qp.completeSend(oldest);
+    }
+  }
+
   /** A copy of the oldest request, valid until the next call on any QP. */
   loadOldest(): WorkRequest {
     this.qp.sendQueue.load(0, oldest);
@@ -56,9 +64,15 @@ export class SendSide {
   }
 
   summarizeOldest(): RequestSummary {
-    const { operation, length, remote } = this.loadOldest();
+    const { opcode, operation, length, remote } = this.loadOldest();
     const peer = `QP ${this.path.destQpNum} at ${this.path.destination}`;
-    return { operation: operation.name, length, rkey: remote.key, remoteAddress: remote.address, peer };
+    return {
+      operation: operation.name,
+      length: opcode === WrOpcode.flush ? remote.length : length,
+      rkey: remote.key,
+      remoteAddress: remote.address,
+      peer,
+    };
   }
 
   /** Completes the oldest request in error, which ends the QP. */

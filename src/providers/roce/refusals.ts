@@ -1,9 +1,9 @@
-import type { CounterName } from "../../../base/counters.js";
-import type { Cause } from "../../../core/causes.js";
-import { type ErrorStatus, WcStatus } from "../../../core/completion.js";
-import { Purpose } from "../../../core/dma.js";
-import type { AsyncEventType } from "../../../core/events.js";
-import { Syndrome } from "../../../wire/syndrome.js";
+import type { CounterName } from "../../base/counters.js";
+import type { Cause } from "../../core/causes.js";
+import { type ErrorStatus, WcStatus } from "../../core/completion.js";
+import { Purpose } from "../../core/dma.js";
+import type { AsyncEventType } from "../../core/events.js";
+import { Syndrome } from "../../wire/syndrome.js";
 
 /** What a responder does about a request that it refuses (IBTA 9.9.3). */
 export interface Consequences {

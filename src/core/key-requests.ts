@@ -1,0 +1,34 @@
+import type { Cause } from "./causes.js";
+import { type Failure, WcStatus } from "./completion.js";
+import type { Accessor, KeyTable } from "./key-table.js";
+import { keyChangeRefused, Revocable } from "./revocable.js";
+import { SoftFastMr } from "./soft-fast-mr.js";
+import { SoftMw } from "./soft-mw.js";
+import { type WorkRequest, WrOpcode } from "./work-request.js";
+
+/** For a local invalidate and for a SEND with invalidate alike. */
+export function invalidateKey(keys: KeyTable, qp: Accessor, key: number): Cause | undefined {
+  const owner = keys.ownerOf(key);
+  if (owner instanceof Revocable) return owner.invalidate(qp, key);
+  const problem =
+    owner === undefined ? "nothing has it" : `${owner.name} is an ordinary region, which only closing ends`;
+  return keyChangeRefused("invalidate", key, problem);
+}
+
+function openKey(keys: KeyTable, qp: Accessor, request: WorkRequest): Cause | undefined {
+  const key = request.immediate;
+  const owner = keys.ownerOf(key);
+  if (request.opcode === WrOpcode.bind) {
+    return owner instanceof SoftMw ? owner.bind(qp, request) : keyChangeRefused("bind", key, "no window has it");
+  }
+  return owner instanceof SoftFastMr
+    ? owner.register(qp, request)
+    : keyChangeRefused("register", key, "no fast region has it");
+}
+
+/** Carries out a request whose operation is `local`. */
+export function executeKeyRequest(keys: KeyTable, qp: Accessor, request: WorkRequest): Failure | undefined {
+  const invalidates = request.opcode === WrOpcode.invalidate;
+  const cause = invalidates ? invalidateKey(keys, qp, request.immediate) : openKey(keys, qp, request);
+  return cause && { status: invalidates ? WcStatus.localOperation : WcStatus.bindError, cause };
+}

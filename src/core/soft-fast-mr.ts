@@ -1,0 +1,98 @@
+import { checkLimit, invalidArgument } from "../base/arguments.js";
+import { RdmaError } from "../base/errors.js";
+import { Access, impliedRights } from "./access.js";
+import type { Cause } from "./causes.js";
+import { type Accessor, Grant, type KeyTable, nextKey } from "./key-table.js";
+import { LIMITS } from "./limits.js";
+import { type Memory, NO_MEMORY, PAGE_SIZE } from "./memory.js";
+import { type Extent, mappablePrefix, PageListMemory } from "./page-list.js";
+import type { ProviderFastMr } from "./provider.js";
+import type { Resource } from "./resource.js";
+import { keyChangeRefused, Revocable } from "./revocable.js";
+import { Segment } from "./segment.js";
+import { checkRegistration } from "./soft-mr.js";
+import type { WorkRequest } from "./work-request.js";
+
+const MAX_PAGE_SIZE = 2 ** 30;
+
+/** A fast-registration MR. `map` only prepares it, so it can be mapped anew while its last use is still ending. */
+export class SoftFastMr extends Revocable implements ProviderFastMr {
+  readonly maxPages: number;
+  /** What the next registration will give: its key, iova and length. */
+  range: Segment;
+  pageSize = PAGE_SIZE;
+  #pieces: readonly Segment[] = [];
+
+  constructor(pd: Resource, keys: KeyTable, maxPages: number) {
+    checkLimit("maxPages", maxPages, 1, LIMITS.maxFastRegPages);
+    super("mr", pd, keys);
+    this.maxPages = maxPages;
+    this.range = Segment.at(this.key, 0n, 0);
+  }
+
+  get rkey(): number {
+    return this.range.key;
+  }
+
+  get rights(): number {
+    return (this.grant?.rights ?? Access.none) & ~Access.localRead;
+  }
+
+  get memory(): Memory {
+    return this.grant?.memory ?? NO_MEMORY;
+  }
+
+  map(pieces: readonly Segment[], pageSize: number, iova = pieces.at(0)?.address ?? 0n): number {
+    this.checkOpen();
+    if (!(pageSize >= PAGE_SIZE && pageSize <= MAX_PAGE_SIZE && Number.isInteger(Math.log2(pageSize)))) {
+      throw invalidArgument("pageSize", `a power of two from ${PAGE_SIZE} to ${MAX_PAGE_SIZE}`, pageSize);
+    }
+    const mapped = mappablePrefix(pieces, pageSize, this.maxPages);
+    const length = mapped.reduce((sum, piece) => sum + piece.length, 0);
+    checkRegistration(length, Access.none, iova);
+    const [inPage, wanted] = [(mapped.at(0)?.address ?? iova) % BigInt(pageSize), iova % BigInt(pageSize)];
+    if (inPage !== wanted) {
+      const message = `The iova lies ${wanted} bytes into a page of ${pageSize}, but the list starts ${inPage} bytes into one`;
+      throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", message);
+    }
+    this.#pieces = mapped;
+    this.pageSize = pageSize;
+    this.range = Segment.at(nextKey(this.range.key), iova, length);
+    return length;
+  }
+
+  reregister(): void {
+    throw new RdmaError("ERR_RDMA_NOT_SUPPORTED", `${this.name} is a fast region; invalidate it and map it again`);
+  }
+
+  register(qp: Accessor, { immediate: key, rights }: WorkRequest): Cause | undefined {
+    const problem = this.checkPd(qp) ?? this.#whyNotRegister(key, rights);
+    if (problem !== undefined) return keyChangeRefused("register", key, problem);
+    const extents: Extent[] = [];
+    const regions = new Set<Resource>();
+    for (const piece of this.#pieces) {
+      const region = this.borrow(qp, "a fast registration", piece, Access.localRead | (rights & Access.localWrite));
+      if (!(region instanceof Grant)) return region;
+      if (region.owner instanceof SoftFastMr) return keyChangeRefused("register", key, "its list holds a fast region");
+      extents.push({ memory: region.memory, offset: region.offsetOf(piece), length: piece.length });
+      regions.add(region.owner);
+    }
+    this.open(new Grant(this, this.pd, this.range, rights | Access.localRead, new PageListMemory(extents)), [
+      ...regions,
+    ]);
+    return undefined;
+  }
+
+  protected whyNotInvalidate(): string | undefined {
+    const [window] = this.users;
+    return window === undefined ? undefined : `${window.name} is bound to ${this.name}`;
+  }
+
+  #whyNotRegister(key: number, rights: number): string | undefined {
+    if (this.grant !== undefined) return `${this.name} is still registered; invalidate it first`;
+    if (key !== this.range.key) return `${this.name} was mapped again before this request ran`;
+    if (rights & (Access.zeroBased | Access.flushPersistent))
+      return "a fast region cannot be zeroBased or flushPersistent";
+    return impliedRights(rights) & ~rights ? "remoteWrite and remoteAtomic need localWrite too" : undefined;
+  }
+}

@@ -1,0 +1,52 @@
+import { Access, impliedRights, REMOTE_ACCESS } from "./access.js";
+import type { Cause } from "./causes.js";
+import { type Accessor, Grant, type KeyTable } from "./key-table.js";
+import type { ProviderMw, WindowType } from "./provider.js";
+import type { Resource } from "./resource.js";
+import { keyChangeRefused, Revocable } from "./revocable.js";
+import { Segment } from "./segment.js";
+import type { WorkRequest } from "./work-request.js";
+
+/**
+ * A memory window. Type 1 works through any QP of its PD, and is taken away by binding it again. Type 2 (2B) works
+ * only through the QP that bound it, and must be invalidated before it is bound again.
+ */
+export class SoftMw extends Revocable implements ProviderMw {
+  constructor(
+    pd: Resource,
+    keys: KeyTable,
+    readonly type: WindowType,
+  ) {
+    super("mw", pd, keys);
+  }
+
+  bind(qp: Accessor, { immediate: key, remote: range, rights }: WorkRequest): Cause | undefined {
+    const problem = this.checkPd(qp) ?? this.#whyNotBind(range, rights);
+    if (problem !== undefined) return keyChangeRefused("bind", key, problem);
+    if (range.length === 0) {
+      this.close(key);
+      return undefined;
+    }
+    const region = this.borrow(qp, "a window", range, Access.windowBind | impliedRights(rights));
+    if (!(region instanceof Grant)) return region;
+    if (region.rights & Access.zeroBased) return keyChangeRefused("bind", key, `${region.owner.name} is zero-based`);
+    const window = Segment.at(key, rights & Access.zeroBased ? 0n : range.address, range.length);
+    const grant = new Grant(this, this.pd, window, rights & REMOTE_ACCESS, region.memory);
+    grant.memoryOffset = region.offsetOf(range);
+    if (this.type === 2) grant.boundTo = qp;
+    this.open(grant, [region.owner]);
+    return undefined;
+  }
+
+  protected whyNotInvalidate(qp: Accessor): string | undefined {
+    if (this.type === 1) return `${this.name} is of type 1; bind it to no bytes instead`;
+    const boundTo = this.grant?.boundTo ?? qp;
+    return boundTo === qp ? undefined : `${this.name} is bound to ${boundTo.name}`;
+  }
+
+  #whyNotBind(range: Segment, rights: number): string | undefined {
+    if (this.type === 1) return rights & Access.zeroBased ? "a type 1 window cannot be zero-based" : undefined;
+    if (this.grant !== undefined) return `${this.name} is still bound; invalidate it first`;
+    return range.length === 0 ? "a type 2 window cannot be empty" : undefined;
+  }
+}

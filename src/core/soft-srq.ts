@@ -1,0 +1,90 @@
+import { checkInteger, checkLimit } from "../base/arguments.js";
+import { RdmaError } from "../base/errors.js";
+import { LIMITS } from "./limits.js";
+import type { ProviderSrq, ProviderSrqOptions, SrqAttributes } from "./provider.js";
+import type { SharedQueue, SrqCapacity } from "./queues.js";
+import { Resource } from "./resource.js";
+import { WorkRequest } from "./work-request.js";
+import { createSharedRing } from "./work-ring.js";
+
+/** Receives that several QPs draw on. Their memory is checked against the SRQ's PD, not the QP's. */
+export class SoftSrq extends Resource implements ProviderSrq {
+  readonly #createQueue: (capacity: SrqCapacity) => SharedQueue;
+  #queue: SharedQueue;
+  #capacity: SrqCapacity;
+  #limit = 0;
+
+  constructor(
+    readonly pd: Resource,
+    { capacity, createQueue = createSharedRing }: ProviderSrqOptions,
+  ) {
+    checkLimit("maxWr", capacity.maxWr, 1, LIMITS.maxQpWr);
+    checkLimit("maxSge", capacity.maxSge, 0, LIMITS.maxSge);
+    pd.context.registry.checkRoom("srq");
+    const queue = createQueue(capacity);
+    super("srq", pd.context, [pd]);
+    this.#createQueue = createQueue;
+    this.#queue = queue;
+    this.#capacity = capacity;
+  }
+
+  get capacity(): SrqCapacity {
+    return this.#capacity;
+  }
+
+  query(): SrqAttributes {
+    this.checkOpen();
+    return { ...this.#capacity, limit: this.#limit };
+  }
+
+  modify({ maxWr = this.#capacity.maxWr, limit = this.#limit }: Partial<SrqAttributes>): void {
+    this.checkOpen();
+    checkLimit("maxWr", maxWr, 1, LIMITS.maxQpWr);
+    checkInteger("limit", limit, 0, maxWr);
+    if (maxWr !== this.#capacity.maxWr) this.#resize(maxWr);
+    this.#limit = limit;
+  }
+
+  postRecv(request: WorkRequest): boolean {
+    this.checkOpen();
+    return this.#queue.recv.push(request);
+  }
+
+  /** Moves the oldest receive into `into`. False if there is none. */
+  take(into: WorkRequest): boolean {
+    const { recv } = this.#queue;
+    const count = recv.count();
+    if (count === 0) return false;
+    recv.load(0, into);
+    recv.retire();
+    if (count - 1 < this.#limit) {
+      this.#limit = 0;
+      this.context.onEvent({ type: "srqLimitReached", resource: this });
+    }
+    return true;
+  }
+
+  protected release(): void {
+    this.#queue.release();
+  }
+
+  #resize(maxWr: number): void {
+    const old = this.#queue;
+    const count = old.recv.count();
+    if (maxWr < count) {
+      throw new RdmaError(
+        "ERR_RDMA_INVALID_ARGUMENT",
+        `${this.name} holds ${count} receives, so it cannot shrink to ${maxWr}`,
+      );
+    }
+    const capacity = Object.freeze({ ...this.#capacity, maxWr });
+    this.#queue = this.#createQueue(capacity);
+    this.#capacity = capacity;
+    const request = new WorkRequest();
+    for (let index = 0; index < count; index++) {
+      old.recv.load(index, request);
+      this.#queue.recv.push(request);
+    }
+    old.release();
+  }
+}

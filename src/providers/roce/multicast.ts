@@ -1,0 +1,70 @@
+import { invalidArgument } from "../../base/arguments.js";
+import { RdmaError } from "../../base/errors.js";
+import { LIMITS } from "../../core/limits.js";
+import type { IpAddress } from "../../wire/ip-address.js";
+import type { RoceQp } from "./roce-qp.js";
+
+/** What every multicast packet has for its destination QP. */
+export const MULTICAST_QP_NUM = 0xffffff;
+
+/** Has the network deliver a group's packets to this device, until the function returned is called. */
+export type JoinGroup = (group: IpAddress) => () => void;
+
+interface Group {
+  readonly address: IpAddress;
+  readonly members: RoceQp[];
+  readonly leave: () => void;
+}
+
+const NOBODY: readonly RoceQp[] = [];
+
+/** Which QPs are attached to which groups. The device is in a group for as long as one of them is. */
+export class MulticastGroups {
+  readonly #groups: Group[] = [];
+
+  constructor(private readonly join: JoinGroup) {}
+
+  membersOf(address: IpAddress): readonly RoceQp[] {
+    return this.#find(address)?.members ?? NOBODY;
+  }
+
+  /** Attaching twice is the same as once. */
+  attach(address: IpAddress, qp: RoceQp): void {
+    if (!address.isMulticast) throw invalidArgument("group", "a multicast address", String(address));
+    const { members } = this.#find(address) ?? this.#add(address);
+    if (!members.includes(qp)) members.push(qp);
+  }
+
+  /** False if it was not attached. */
+  detach(address: IpAddress, qp: RoceQp): boolean {
+    const group = this.#find(address);
+    if (!group?.members.includes(qp)) return false;
+    group.members.splice(group.members.indexOf(qp), 1);
+    if (group.members.length === 0) {
+      this.#groups.splice(this.#groups.indexOf(group), 1);
+      group.leave();
+    }
+    return true;
+  }
+
+  detachAll(qp: RoceQp): void {
+    for (const { address } of [...this.#groups]) this.detach(address, qp);
+  }
+
+  #find(address: IpAddress): Group | undefined {
+    for (const group of this.#groups) if (group.address.equals(address)) return group;
+    return undefined;
+  }
+
+  #add(address: IpAddress): Group {
+    if (this.#groups.length === LIMITS.maxMulticastGroups) {
+      throw new RdmaError(
+        "ERR_RDMA_LIMIT",
+        `The device is in its limit of ${LIMITS.maxMulticastGroups} groups; leave one first`,
+      );
+    }
+    const group = { address, members: [], leave: this.join(address) };
+    this.#groups.push(group);
+    return group;
+  }
+}

@@ -1,0 +1,83 @@
+import type { CounterName } from "../../base/counters.js";
+import type { Cause } from "../../core/causes.js";
+import { WcStatus } from "../../core/completion.js";
+import type { QpAttributes, QpState } from "../../core/qp-attributes.js";
+import type { WorkRequest } from "../../core/work-request.js";
+import { type OpcodeSet, SERVICE_MASK, Service } from "../../wire/opcodes.js";
+import type { Packet } from "../../wire/packet.js";
+import type { PacketBatch } from "../../wire/packet-batch.js";
+import { PSN_MASK, packetCount, psnAdd } from "../../wire/psn.js";
+import { Assembler, NO_RECEIVE } from "./assembler.js";
+import type { CopyOwner } from "./device.js";
+import { burstPackets, MAX_BURST_BYTES } from "./peer.js";
+import { consequencesOf } from "./refusals.js";
+import type { Path } from "./roce-qp.js";
+import { appendBurst, sendAndWriteOpcodes } from "./segmenter.js";
+import { type SendStep, UnreliableQp } from "./unreliable-qp.js";
+
+const OPCODES = sendAndWriteOpcodes(Service.uc);
+
+/** An unreliable connection: a message that loses a packet, or is refused, is dropped whole and in silence. */
+export class UcQp extends UnreliableQp implements CopyOwner {
+  #assembler: Assembler | undefined;
+  #expectedPsn = 0;
+
+  receive(packet: Packet, batch: PacketBatch, index: number): CounterName | undefined {
+    const { opcode } = packet;
+    if ((opcode.code & SERVICE_MASK) !== Service.uc || opcode.family === "Reserved") return "bad_header";
+    this.device.handCopiesTo(this);
+    const assembler = this.#assembler;
+    const dropped = this.checkSender(batch, index);
+    if (assembler === undefined || dropped !== undefined) return dropped ?? "qp_not_ready";
+    // A First or an Only starts afresh, whatever its PSN.
+    if (opcode.first || packet.psn !== this.#expectedPsn) assembler.abandon();
+    this.#expectedPsn = psnAdd(packet.psn, 1);
+    if (assembler.checkSequence(packet) !== undefined) return "out_of_seq_request";
+    const outcome = assembler.place(packet, batch.bytes);
+    if (outcome === undefined) return undefined;
+    assembler.abandon();
+    if (outcome === NO_RECEIVE) return "no_receive";
+    this.copyFailed(outcome);
+    return undefined;
+  }
+
+  /** Only a fault of our own, in a receive's memory, ends the QP. */
+  copyFailed(cause: Cause): void {
+    this.#assembler?.abandon();
+    const { counter, receiveStatus: status } = consequencesOf(cause);
+    this.counters[status === WcStatus.localLength ? "oversized_pkts" : counter]++;
+    if (status !== WcStatus.localProtection) return;
+    this.failReceive({ status, cause });
+    this.fail(cause);
+  }
+
+  override query(): Partial<QpAttributes> {
+    return { ...super.query(), ...(this.#assembler && { rqPsn: this.#expectedPsn }) };
+  }
+
+  protected override configure(attributes: QpAttributes, previous: QpState): void {
+    if (this.state === "init") return;
+    if (previous === "init") this.#expectedPsn = attributes.rqPsn & PSN_MASK;
+    this.#assembler ??= new Assembler(this, this.openPath(attributes).mtu);
+    this.#assembler.access = attributes.access;
+    super.configure(attributes, previous);
+  }
+
+  protected sendPart(request: WorkRequest): SendStep {
+    const { cursor } = this;
+    const path = this.path as Path;
+    const total = packetCount(request.length, path.mtu);
+    const count = Math.min(total - cursor.packet, burstPackets(MAX_BURST_BYTES, path.mtu));
+    if (!this.maySend(path.destination, count)) return "paced";
+    const cause = appendBurst(this, path, OPCODES[request.opcode] as OpcodeSet, request, cursor, count);
+    if (cause !== undefined) return { status: WcStatus.localProtection, cause };
+    cursor.nextPsn = psnAdd(cursor.nextPsn, count);
+    cursor.packet += count;
+    return cursor.packet === total ? "done" : "more";
+  }
+
+  protected override stop(): void {
+    super.stop();
+    this.path = this.#assembler = undefined;
+  }
+}

@@ -1,0 +1,119 @@
+import type { CounterName } from "../../base/counters.js";
+import { WcFlags, WcStatus } from "../../core/completion.js";
+import { Purpose } from "../../core/dma.js";
+import type { QpAttributes, QpState } from "../../core/qp-attributes.js";
+import { type WorkRequest, WrOpcode } from "../../core/work-request.js";
+import { GRH_LENGTH, writeGrh } from "../../wire/grh.js";
+import type { IpAddress } from "../../wire/ip-address.js";
+import { Header, OpcodeSet, Service } from "../../wire/opcodes.js";
+import type { Packet } from "../../wire/packet.js";
+import type { PacketBatch } from "../../wire/packet-batch.js";
+import { psnAdd } from "../../wire/psn.js";
+import { receiveCompletion } from "./assembler.js";
+import { MULTICAST_QP_NUM } from "./multicast.js";
+import { appendBurst } from "./segmenter.js";
+import { type SendStep, UnreliableQp } from "./unreliable-qp.js";
+
+const SEND = new OpcodeSet(Service.ud, "SEND");
+const SEND_WITH_IMM = new OpcodeSet(Service.ud, "SEND", Header.imm);
+
+const grh = new Uint8Array(GRH_LENGTH);
+const grhView = new DataView(grh.buffer);
+
+/** Unreliable datagrams: one packet each, to and from anyone who has the Q_Key. */
+export class UdQp extends UnreliableQp {
+  /** Set from RTR on. */
+  #qkey: number | undefined;
+  /** Where the next datagram goes. One object is reused for all. */
+  readonly #hop = {
+    source: this.device.addresses[0],
+    destination: this.device.addresses[0],
+    destQpNum: 0,
+    mtu: this.device.activeMtu,
+  };
+
+  receive(packet: Packet, batch: PacketBatch, index: number): CounterName | undefined {
+    if (!(packet.opcode.headers & Header.deth)) return "bad_header";
+    if (this.#qkey === undefined) return "qp_not_ready";
+    if (packet.qkey !== this.#qkey) return "bad_qkey";
+    const { payloadLength, payloadOffset } = packet;
+    if (payloadLength > this.device.activeMtu) return "oversized_pkts";
+    const receive = this.claimReceive();
+    if (receive === undefined) return "no_receive";
+    // The receive stays for the next datagram: anyone may send one, so none may harm the QP.
+    if (GRH_LENGTH + payloadLength > receive.length) return "oversized_pkts";
+
+    const { dma } = this.device;
+    this.device.handCopiesTo(undefined);
+    writeGrh(grhView, batch, index);
+    const refused =
+      dma.moveList(this.receiver, Purpose.scatter, receive, 0, GRH_LENGTH, grh, 0) ??
+      dma.moveList(this.receiver, Purpose.scatter, receive, GRH_LENGTH, payloadLength, batch.bytes, payloadOffset);
+    const cause = dma.commit() ?? refused;
+    if (cause === undefined) {
+      const completion = receiveCompletion(this, packet, GRH_LENGTH + payloadLength);
+      completion.flags |= WcFlags.withGrh;
+      completion.sourceQpNum = packet.sourceQpNum;
+      this.completeReceive(completion);
+    } else {
+      this.failReceive({ status: WcStatus.localProtection, cause });
+      this.fail(cause);
+    }
+    return undefined;
+  }
+
+  override attachMulticast(group: IpAddress): void {
+    this.checkOpen();
+    this.device.groups.attach(group, this);
+  }
+
+  override detachMulticast(group: IpAddress): void {
+    if (!this.device.groups.detach(group, this)) super.detachMulticast(group);
+  }
+
+  protected override configure(attributes: QpAttributes, previous: QpState): void {
+    if (this.state === "init") return;
+    this.#qkey = attributes.qkey | 0;
+    super.configure(attributes, previous);
+  }
+
+  protected sendPart(request: WorkRequest): SendStep {
+    const { addressHandles, outbox, activeMtu } = this.device;
+    const ah = addressHandles.get(request.ahId);
+    if (ah?.pd !== this.pd) return { status: WcStatus.localOperation, cause: { kind: "badAddressHandle" } };
+    if (request.length > activeMtu) {
+      // The specification has such a request succeed, and send nothing.
+      this.counters.oversized_pkts++;
+      return "done";
+    }
+    const hop = this.#hop;
+    hop.source = ah.route.source;
+    hop.destination = ah.route.destination;
+    hop.destQpNum = hop.destination.isMulticast ? MULTICAST_QP_NUM : request.remoteQpNum;
+    if (!this.maySend(hop.destination, 1)) return "paced";
+    // A Q_Key with its top bit set is not the sender's to choose, and stands for the QP's own.
+    outbox.packet.qkey = request.remote.key < 0 ? (this.#qkey as number) : request.remote.key;
+    outbox.packet.sourceQpNum = this.qpNum;
+    const cause = appendBurst(
+      this,
+      hop,
+      request.opcode === WrOpcode.send ? SEND : SEND_WITH_IMM,
+      request,
+      this.cursor,
+      1,
+    );
+    if (cause !== undefined) return { status: WcStatus.localProtection, cause };
+    this.cursor.nextPsn = psnAdd(this.cursor.nextPsn, 1);
+    return "done";
+  }
+
+  protected override stop(): void {
+    super.stop();
+    this.#qkey = undefined;
+  }
+
+  protected override release(): void {
+    this.device.groups.detachAll(this);
+    super.release();
+  }
+}

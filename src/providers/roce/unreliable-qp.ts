@@ -1,0 +1,82 @@
+import type { Failure } from "../../core/completion.js";
+import { WcStatus } from "../../core/completion.js";
+import { Purpose } from "../../core/dma.js";
+import { executeKeyRequest } from "../../core/key-requests.js";
+import type { QpAttributes, QpState } from "../../core/qp-attributes.js";
+import { WorkRequest } from "../../core/work-request.js";
+import { isAmong } from "../../link/batches.js";
+import type { IpAddress } from "../../wire/ip-address.js";
+import { PSN_MASK } from "../../wire/psn.js";
+import { Pacer } from "./pacer.js";
+import { MAX_BURST_BYTES, windowCost } from "./peer.js";
+import { RoceQp } from "./roce-qp.js";
+import { CallbackSender } from "./run-queue.js";
+
+/** What sending the next part of a request came to. */
+export type SendStep = "done" | "more" | "paced" | Failure;
+
+const request = new WorkRequest();
+
+/** What UC and UD share: a request is complete once it has been sent, and a failed one stops only the send queue. */
+export abstract class UnreliableQp extends RoceQp {
+  /** The position in the oldest request, and the PSN that goes with it. */
+  protected readonly cursor = { packet: 0, nextPsn: 0 };
+  readonly #sender = new CallbackSender(() => this.#transmit());
+  readonly #pacer = new Pacer(this.device.timers, () => this.sendPosted());
+  #announcesDrain = false;
+
+  override query(): Partial<QpAttributes> {
+    const attributes = super.query();
+    return attributes.sqPsn === undefined ? attributes : { ...attributes, sqPsn: this.cursor.nextPsn };
+  }
+
+  /** Sends the next burst of the oldest request. */
+  protected abstract sendPart(request: WorkRequest): SendStep;
+
+  protected configure(attributes: QpAttributes, previous: QpState): void {
+    if (previous === "rtr") this.cursor.nextPsn = attributes.sqPsn & PSN_MASK;
+    this.#announcesDrain = attributes.notifyDrained;
+    this.sendPosted();
+  }
+
+  protected sendPosted(): void {
+    this.device.scheduleUnreliable(this.#sender);
+  }
+
+  protected stop(): void {
+    this.#pacer.stop();
+    this.cursor.packet = 0;
+  }
+
+  /** Nothing tells us that a receiver is overwhelmed, so packets that leave the device are spaced out. */
+  protected maySend(destination: IpAddress, packets: number): boolean {
+    return isAmong(destination, this.device.addresses) || this.#pacer.allows(packets);
+  }
+
+  #transmit(): boolean {
+    const { cursor, sendQueue } = this;
+    for (let budget = MAX_BURST_BYTES; budget > 0; budget -= windowCost(1, request.length)) {
+      if (this.state === "sqd" && cursor.packet === 0 && this.#announcesDrain) {
+        this.#announcesDrain = false;
+        this.raise("sqDrained");
+      }
+      const maySend = this.state === "rts" || (this.state === "sqd" && cursor.packet > 0);
+      if (!maySend || sendQueue.count() === 0) return false;
+      sendQueue.load(0, request);
+      const step = this.#step();
+      if (step === "paced") return false;
+      if (step === "more") continue;
+      cursor.packet = 0;
+      if (step === "done") this.completeSend(request);
+      else this.failSendQueue(request, step);
+    }
+    return true;
+  }
+
+  #step(): SendStep {
+    const { keys, dma } = this.device;
+    if (request.operation.local) return executeKeyRequest(keys, this, request) ?? "done";
+    const cause = this.cursor.packet === 0 ? dma.checkList(this, Purpose.gather, request) : undefined;
+    return cause === undefined ? this.sendPart(request) : { status: WcStatus.localProtection, cause };
+  }
+}

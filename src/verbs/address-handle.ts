@@ -1,0 +1,36 @@
+import { invalidArgument } from "../base/arguments.js";
+import type { ProviderAh } from "../core/provider.js";
+import { addressesInGrh, GRH_LENGTH } from "../wire/grh.js";
+import { Closeable } from "./closeable.js";
+
+/** The way to a device or a multicast group, for datagrams (`ibv_ah`). Keep it open until they have completed. */
+export class AddressHandle extends Closeable {
+  /** @internal */
+  readonly resource: ProviderAh;
+
+  /** @internal */
+  constructor(resource: ProviderAh) {
+    super();
+    this.resource = resource;
+  }
+
+  get address(): string {
+    return String(this.resource.route.destination);
+  }
+}
+
+/** Where a datagram goes. */
+export interface DatagramTarget {
+  readonly ah: AddressHandle;
+  /** Not needed for a multicast group. */
+  readonly qpNum?: number;
+  /** The receiver's Q_Key. With the top bit set, the sending QP's own is used. */
+  readonly qkey: number;
+}
+
+/** Reads the addresses in the GRH, which fills the first `GRH_LENGTH` bytes of every UD receive. */
+export function readGrh(bytes: Uint8Array): { source: string; destination: string } {
+  if (!(bytes?.length >= GRH_LENGTH)) throw invalidArgument("A GRH", `at least ${GRH_LENGTH} bytes`, bytes);
+  const { source, destination } = addressesInGrh(new DataView(bytes.buffer, bytes.byteOffset));
+  return { source: String(source), destination: String(destination) };
+}

@@ -1,0 +1,48 @@
+import { checkOptionNames, invalidArgument } from "../base/arguments.js";
+import { PAGE_SIZE } from "../core/memory.js";
+import type { ProviderFastMr } from "../core/provider.js";
+import { Segment } from "../core/segment.js";
+import { MemoryRegion, ScatterList } from "./memory-region.js";
+import { checkSlice } from "./remote-region.js";
+
+export interface MapOptions {
+  /** How many bytes of the list to leave out, such as those that another region has mapped. */
+  readonly offset?: number;
+  /** The granularity of the page list: a power of two, 4096 by default. */
+  readonly pageSize?: number;
+  /** By default the address of the first byte. It must lie as far into a page as that does. */
+  readonly iova?: bigint;
+}
+
+/**
+ * A region that a work request points at a scatter list (`ib_alloc_mr`): `map` it, post `postRegister`, use it, and
+ * invalidate it. Its keys, iova and length are those of the last `map`.
+ */
+export class FastRegion extends MemoryRegion {
+  /** @internal */
+  declare readonly resource: ProviderFastMr;
+
+  get maxPages(): number {
+    return this.resource.maxPages;
+  }
+
+  /**
+   * `ib_map_mr_sg`: prepares the next registration, under a new key, and returns how many bytes it covers. That is
+   * less than the list if it needs more than `maxPages`, or has a gap that does not lie on page boundaries.
+   */
+  map(list: ScatterList, options: MapOptions = {}): number {
+    if (!(list instanceof ScatterList)) throw invalidArgument("list", "a ScatterList", list);
+    checkOptionNames("map's options", options, ["offset", "pageSize", "iova"]);
+    const { offset = 0, pageSize = PAGE_SIZE, iova } = options;
+    checkSlice(offset, 0, list.length);
+    const segments: Segment[] = [];
+    let skip = offset;
+    for (const piece of list.pieces) {
+      if (skip < piece.length) {
+        segments.push(new Segment().set(piece.region.resource.range, piece.offset + skip, piece.length - skip));
+      }
+      skip = Math.max(0, skip - piece.length);
+    }
+    return this.resource.map(segments, pageSize, iova);
+  }
+}

@@ -1,0 +1,35 @@
+import { checkOptionNames } from "../base/arguments.js";
+import type { ProviderSrq, SrqAttributes } from "../core/provider.js";
+import { SendFlags, WrOpcode } from "../core/work-request.js";
+import { Closeable, nameWrapper } from "./closeable.js";
+import { builder, type LocalMemory, type RequestId } from "./request-builder.js";
+
+/** Receives that several QPs draw on (`ibv_srq`). Each completes on the CQ of the QP that used it. */
+export class SharedReceiveQueue extends Closeable {
+  /** @internal */
+  readonly resource: ProviderSrq;
+
+  /** @internal */
+  constructor(resource: ProviderSrq) {
+    super();
+    this.resource = resource;
+    nameWrapper(resource, this);
+  }
+
+  /** `ibv_query_srq`. */
+  query(): SrqAttributes {
+    return this.resource.query();
+  }
+
+  /** `ibv_modify_srq`: resizes it, keeping its receives, or arms the limit. */
+  modify(change: { readonly maxWr?: number; readonly limit?: number }): void {
+    checkOptionNames("An SRQ's change", change, ["maxWr", "limit"]);
+    this.resource.modify(change);
+  }
+
+  /** `ibv_post_srq_recv`. False if the queue is full. */
+  postRecv(id: RequestId, local: LocalMemory, offset: number, length: number): boolean {
+    builder.begin(id, WrOpcode.send, SendFlags.none).local(local, offset, length, this.resource.capacity.maxSge, 0);
+    return this.resource.postRecv(builder.request);
+  }
+}

@@ -1,0 +1,27 @@
+import { IpAddress } from "./ip-address.js";
+import { finishIpv4, IPV4_HEADER_SIZE, IPV6_HEADER_SIZE, Ipv4Field, Ipv6Field, writeIp } from "./ip-header.js";
+import type { PacketBatch } from "./packet-batch.js";
+
+/** The bytes at the start of every UD receive that say where the datagram came from. The payload follows them. */
+export const GRH_LENGTH = IPV6_HEADER_SIZE;
+
+/** In RoCEv2 the GRH is the packet's IP header. An IPv4 one takes the last 20 of the 40 bytes. */
+const IPV4_AT = GRH_LENGTH - IPV4_HEADER_SIZE;
+
+export function writeGrh(view: DataView, batch: PacketBatch, index: number): void {
+  if (!batch.source[index].isIpv4) {
+    writeIp(view, 0, batch, index);
+    return;
+  }
+  for (let at = 0; at < IPV4_AT; at += 4) view.setInt32(at, 0);
+  writeIp(view, IPV4_AT, batch, index);
+  // libibverbs tells the two families apart by this checksum.
+  finishIpv4(view, IPV4_AT, 0);
+}
+
+export function addressesInGrh(view: DataView): { source: IpAddress; destination: IpAddress } {
+  const ipv4At = (field: number): IpAddress => IpAddress.ipv4(view.getInt32(IPV4_AT + field));
+  return view.getUint8(0) >> 4 === 6
+    ? { source: IpAddress.read(view, Ipv6Field.source), destination: IpAddress.read(view, Ipv6Field.destination) }
+    : { source: ipv4At(Ipv4Field.source), destination: ipv4At(Ipv4Field.destination) };
+}
