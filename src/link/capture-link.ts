@@ -1,4 +1,5 @@
 import { DAMAGED, recoverIpv4Ids } from "../wire/icrc.js";
+import type { IpAddress } from "../wire/ip-address.js";
 import type { PacketBatch } from "../wire/packet-batch.js";
 import { pcapHeader, pcapRecords } from "../wire/pcap.js";
 import { isAmong } from "./batches.js";
@@ -46,6 +47,10 @@ export class CaptureLink implements Link {
     const batch = this.#inner.receive(now);
     if (batch && this.#write) this.#recordReceived(batch, now);
     return batch;
+  }
+
+  join(group: IpAddress): () => void {
+    return this.#inner.join(group);
   }
 
   close(): void {

@@ -2,6 +2,7 @@ import { checkOptionNames, invalidArgument } from "../base/arguments.js";
 import type { Random } from "../base/random.js";
 import { NEVER } from "../base/timers.js";
 import { BTH_VARIANT_BYTE } from "../wire/icrc.js";
+import type { IpAddress } from "../wire/ip-address.js";
 import type { PacketBatch } from "../wire/packet-batch.js";
 import { isAmong, relist } from "./batches.js";
 import type { Link, LinkInfo } from "./link.js";
@@ -134,6 +135,10 @@ export class FaultLink implements Link {
       if (batch === undefined || batch.count > 0) return batch;
     }
     return undefined;
+  }
+
+  join(group: IpAddress): () => void {
+    return this.#inner.join(group);
   }
 
   close(): void {

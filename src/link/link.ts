@@ -28,5 +28,7 @@ export interface Link {
   send(batch: PacketBatch, now: number): void;
   /** The next waiting packets, valid until the next `receive` (a `send` leaves them alone); undefined if none wait. */
   receive(now: number): PacketBatch | undefined;
+  /** Also receives what others send to a multicast group, until the function returned is called. */
+  join(group: IpAddress): () => void;
   close(): void;
 }

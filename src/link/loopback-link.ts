@@ -1,3 +1,4 @@
+import type { IpAddress } from "../wire/ip-address.js";
 import type { PacketBatch } from "../wire/packet-batch.js";
 import { endOfDestination, isAmong, relist } from "./batches.js";
 import type { Link, LinkInfo } from "./link.js";
@@ -5,10 +6,11 @@ import { PacketQueue } from "./packet-queue.js";
 
 const AT_ONCE = 0;
 
-/** Turns packets to the link's own addresses around in memory, and passes the others on. */
+/** Turns packets to the link's own addresses around in memory, and passes the others on. Its groups get both. */
 export class LoopbackLink implements Link {
   readonly #inner: Link;
   readonly #queue: PacketQueue;
+  #groups: readonly IpAddress[] = [];
   #onReadable: (() => void) | undefined;
   #innerGoesFirst = false;
   #closed = false;
@@ -38,8 +40,11 @@ export class LoopbackLink implements Link {
     let queued = 0;
     for (let first = 0, end = 0; first < batch.count; first = end) {
       end = endOfDestination(batch, first);
-      if (isAmong(batch.destination[first], addresses)) queued += this.#queue.push(batch, first, end, AT_ONCE);
-      else if (outbound === first) outbound = end;
+      const isOwn = isAmong(batch.destination[first], addresses);
+      if (isOwn || isAmong(batch.destination[first], this.#groups))
+        queued += this.#queue.push(batch, first, end, AT_ONCE);
+      if (isOwn) continue;
+      if (outbound === first) outbound = end;
       else for (let i = first; i < end; i++) relist(batch, i, outbound++);
     }
     batch.count = outbound;
@@ -53,6 +58,15 @@ export class LoopbackLink implements Link {
     return this.#innerGoesFirst
       ? (this.#inner.receive(now) ?? this.#queue.take(AT_ONCE))
       : (this.#queue.take(AT_ONCE) ?? this.#inner.receive(now));
+  }
+
+  join(group: IpAddress): () => void {
+    const leave = this.#inner.join(group);
+    this.#groups = [...this.#groups, group];
+    return () => {
+      this.#groups = this.#groups.filter((other) => other !== group);
+      leave();
+    };
   }
 
   close(): void {

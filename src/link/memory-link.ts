@@ -39,6 +39,7 @@ export class MemoryFabric {
 
 /** Finds the link that has an address, by its last word, without making a key. */
 class Routes {
+  readonly memberships = new Set<{ group: IpAddress; link: MemoryLink }>();
   readonly #byLastWord = new Map<number, { address: IpAddress; link: MemoryLink }[]>();
 
   find(address: IpAddress): MemoryLink | undefined {
@@ -86,11 +87,22 @@ class MemoryLink implements Link {
       end = endOfDestination(batch, first);
       const peer = this.routes.find(batch.destination[first]);
       if (peer) this.#deliver(peer, batch, first, end, now + this.latency);
+      if (!batch.destination[first].isMulticast) continue;
+      for (const { group, link } of this.routes.memberships) {
+        if (link !== this && group.equals(batch.destination[first]))
+          this.#deliver(link, batch, first, end, now + this.latency);
+      }
     }
   }
 
   receive(now: number): PacketBatch | undefined {
     return this.#inbox.take(now);
+  }
+
+  join(group: IpAddress): () => void {
+    const membership = { group, link: this };
+    this.routes.memberships.add(membership);
+    return () => this.routes.memberships.delete(membership);
   }
 
   close(): void {

@@ -89,6 +89,10 @@ export class UdpLink implements Link {
     return batch;
   }
 
+  join(group: IpAddress): () => void {
+    throw new RdmaError("ERR_RDMA_NOT_SUPPORTED", `A device on sockets cannot join ${group}`);
+  }
+
   close(): void {
     this.#socket.close();
   }
