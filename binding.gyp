@@ -18,6 +18,8 @@
         "native/addon/socket-address.c",
         "native/addon/udp-batch.c",
         "native/addon/udp-socket.c",
+        "native/addon/unix-socket.c",
+        "native/addon/process-memory.c",
         "native/addon/watch.c"
       ]
     }

@@ -13,6 +13,8 @@ NAPI_MODULE_INIT() {
   export_pages(env, exports);
   export_udp_batch(env, exports);
   export_udp_socket(env, exports);
+  export_unix_socket(env, exports);
+  export_process_memory(env, exports);
   export_watch(env, exports);
   return exports;
 }

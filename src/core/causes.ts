@@ -12,6 +12,10 @@ export type Refusal =
   | { readonly kind: "outOfRange"; readonly region: string; readonly regionLength: number; readonly start: number }
   | { readonly kind: "memoryLost"; readonly region: string; readonly trouble: string };
 
+/** What can be wrong with a request that a program wrote into a shared ring, where no post could refuse it. */
+export const Malformation = { opcode: 0, sgeCount: 1, inline: 2, length: 3 } as const;
+export type Malformation = (typeof Malformation)[keyof typeof Malformation];
+
 /** A request as its sender knows it. */
 export interface RequestSummary {
   readonly operation: string;
@@ -35,6 +39,7 @@ export type Cause =
   | { readonly kind: "tooManyReads"; readonly limit: number }
   // Found by the requester.
   | { readonly kind: "tooLong"; readonly length: number; readonly limit: number }
+  | { readonly kind: "malformed"; readonly problem: Malformation }
   | { readonly kind: "noReadDepth" }
   | { readonly kind: "badAddressHandle" }
   | { readonly kind: "badResponse"; readonly request: RequestSummary; readonly opcode: string; readonly length: number }

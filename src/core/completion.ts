@@ -39,8 +39,8 @@ export const WcOpcode = {
 } as const;
 export type WcOpcode = (typeof WcOpcode)[keyof typeof WcOpcode];
 
-/** `ibv_wc_flags`. */
-export const WcFlags = { withGrh: 1, withImmediate: 2, withInvalidate: 8 } as const;
+/** `ibv_wc_flags`, and one of our own for a datagram. */
+export const WcFlags = { withGrh: 1, withImmediate: 2, withInvalidate: 8, overIpv4: 1 << 30 } as const;
 
 /** An error status, with what led to it. */
 export interface Failure {

@@ -1,6 +1,6 @@
 import { RdmaError, type RdmaErrorCode } from "../base/errors.js";
 import { accessNames } from "./access.js";
-import type { Cause, Refusal, RequestSummary } from "./causes.js";
+import { type Cause, Malformation, type Refusal, type RequestSummary } from "./causes.js";
 import { type ErrorStatus, WcStatus } from "./completion.js";
 
 function hex(value: number | bigint): string {
@@ -34,6 +34,13 @@ function explainRefusal(refusal: Refusal, length: number): string {
   }
 }
 
+const MALFORMATIONS: Readonly<Record<Malformation, string>> = {
+  [Malformation.opcode]: "has an opcode that this type of QP does not have",
+  [Malformation.sgeCount]: "has more SGEs than the QP's max_send_sge",
+  [Malformation.inline]: "is inline, but is a READ or an atomic, or is longer than the QP's max_inline_data",
+  [Malformation.length]: "is longer than the limit, or is an atomic with under 8 bytes to land in",
+};
+
 function describe(request: RequestSummary): string {
   return `${request.operation} of ${count(request.length, "byte")}`;
 }
@@ -64,6 +71,8 @@ export function explain(cause: Cause): string {
       return `the peer has more READs and atomics in flight than this QP's maxDestRdAtomic of ${cause.limit}`;
     case "tooLong":
       return `a message of ${cause.length} bytes is past the limit of ${cause.limit}`;
+    case "malformed":
+      return `a send request ${MALFORMATIONS[cause.problem]}`;
     case "noReadDepth":
       return "READs and atomics need a maxRdAtomic of at least 1, and this QP's is 0";
     case "badResponse":

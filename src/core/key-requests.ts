@@ -1,4 +1,4 @@
-import type { Cause } from "./causes.js";
+import { type Cause, Malformation } from "./causes.js";
 import { type Failure, WcStatus } from "./completion.js";
 import type { Accessor, KeyTable } from "./key-table.js";
 import { keyChangeRefused, Revocable } from "./revocable.js";
@@ -28,6 +28,10 @@ function openKey(keys: KeyTable, qp: Accessor, request: WorkRequest): Cause | un
 
 /** Carries out a request whose operation is `local`. */
 export function executeKeyRequest(keys: KeyTable, qp: Accessor, request: WorkRequest): Failure | undefined {
+  if (request.opcode === WrOpcode.malformed) {
+    const status = request.rights === Malformation.length ? WcStatus.localLength : WcStatus.localOperation;
+    return { status, cause: { kind: "malformed", problem: request.rights as Malformation } };
+  }
   const invalidates = request.opcode === WrOpcode.invalidate;
   const cause = invalidates ? invalidateKey(keys, qp, request.immediate) : openKey(keys, qp, request);
   return cause && { status: invalidates ? WcStatus.localOperation : WcStatus.bindError, cause };

@@ -134,6 +134,8 @@ export interface ProviderQpOptions {
   readonly signalAll: boolean;
   /** Supplies the queues' memory, in place of the provider's own. */
   readonly createQueues?: (capacity: QpCapacity) => WorkQueues;
+  /** Called when the QP enters the error state. It must not call back into the device. */
+  readonly onError?: () => void;
 }
 
 export interface ProviderQp extends Resource {
@@ -149,6 +151,10 @@ export interface ProviderQp extends Resource {
   /** False if the queue is full. */
   postSend(request: WorkRequest): boolean;
   postRecv(request: WorkRequest): boolean;
+  /** Throws if the state does not allow a send to be posted. */
+  checkCanSend(): void;
+  /** Says that queues from `createQueues` may hold new requests. */
+  ringDoorbell(): void;
   attachMulticast(group: IpAddress): void;
   detachMulticast(group: IpAddress): void;
 }

@@ -2,7 +2,9 @@ import type { IpAddress } from "../wire/ip-address.js";
 
 export const QP_TYPES = ["rc", "uc", "ud"] as const;
 export type QpType = (typeof QP_TYPES)[number];
-export type QpState = "reset" | "init" | "rtr" | "rts" | "sqd" | "sqe" | "error";
+/** In the order of `enum ibv_qp_state`. */
+export const QP_STATES = ["reset", "init", "rtr", "rts", "sqd", "sqe", "error"] as const;
+export type QpState = (typeof QP_STATES)[number];
 
 export const PATH_MTUS = [256, 512, 1024, 2048, 4096] as const;
 export type PathMtu = (typeof PATH_MTUS)[number];

@@ -1,7 +1,7 @@
 import { checkInteger, checkLimit, invalidArgument } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
 import { LIMITS } from "./limits.js";
-import { PATH_MTUS, type QpAttributes, type QpChange, type QpState, type QpType } from "./qp-attributes.js";
+import { PATH_MTUS, QP_STATES, type QpAttributes, type QpChange, type QpState, type QpType } from "./qp-attributes.js";
 
 type Attribute = keyof QpAttributes;
 
@@ -59,8 +59,6 @@ const TRANSITIONS: Readonly<Record<QpType, Transitions>> = {
     "sqd>sqd": { optional: ["pkeyIndex", "qkey"] },
   },
 };
-
-const QP_STATES: readonly QpState[] = ["reset", "init", "rtr", "rts", "sqd", "sqe", "error"];
 
 const RANGES: Readonly<Partial<Record<Attribute, readonly [min: number, max: number]>>> = {
   port: [1, 1],

@@ -30,6 +30,7 @@ export abstract class SoftQp extends Resource implements ProviderQp {
   readonly #recvCq: SoftCq;
   readonly #srq: SoftSrq | undefined;
   readonly #signalAll: boolean;
+  readonly #onError: (() => void) | undefined;
   #state: QpState = "reset";
   #attributes: Partial<QpAttributes> = {};
   /** What flushed requests complete with; set in the error and sqe states. */
@@ -51,6 +52,7 @@ export abstract class SoftQp extends Resource implements ProviderQp {
     this.#sendCq = options.sendCq as SoftCq;
     this.#recvCq = options.recvCq as SoftCq;
     this.#srq = options.srq as SoftSrq | undefined;
+    this.#onError = options.onError;
     this.#signalAll = options.signalAll;
     device.qps.set(this.qpNum, this);
   }
@@ -97,9 +99,13 @@ export abstract class SoftQp extends Resource implements ProviderQp {
     return { ...this.#attributes, state: this.#state };
   }
 
-  postSend(request: WorkRequest): boolean {
+  checkCanSend(): void {
     const state = this.#state;
     if (state === "reset" || state === "init" || state === "rtr") throw this.#tooEarly("send", "rts");
+  }
+
+  postSend(request: WorkRequest): boolean {
+    this.checkCanSend();
     const { name, qpTypes } = request.operation;
     if (this.type !== "rc" && !qpTypes.includes(this.type)) {
       throw new RdmaError("ERR_RDMA_NOT_SUPPORTED", `A ${this.type} QP has no ${name}; use ${qpTypes.join(" or ")}`);
@@ -130,7 +136,6 @@ export abstract class SoftQp extends Resource implements ProviderQp {
     throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `${this.name} is not attached to ${group}`);
   }
 
-  /** Says that the queues may hold new requests. */
   ringDoorbell(): void {
     if (this.#flushed === undefined) this.sendPosted();
     else this.#flush(this.#flushed);
@@ -176,6 +181,7 @@ export abstract class SoftQp extends Resource implements ProviderQp {
     if (isNew) this.stop();
     if (isNew && event !== undefined) this.raise(event, cause);
     this.#halt("error", cause);
+    if (isNew) this.#onError?.();
     if (isNew && this.#srq !== undefined) this.raise("lastWqeReached");
   }
 

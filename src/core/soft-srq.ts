@@ -37,11 +37,11 @@ export class SoftSrq extends Resource implements ProviderSrq {
     return { ...this.#capacity, limit: this.#limit };
   }
 
-  modify({ maxWr = this.#capacity.maxWr, limit = this.#limit }: Partial<SrqAttributes>): void {
+  modify({ maxWr, limit = this.#limit }: Partial<SrqAttributes>): void {
     this.checkOpen();
-    checkLimit("maxWr", maxWr, 1, LIMITS.maxQpWr);
-    checkInteger("limit", limit, 0, maxWr);
-    if (maxWr !== this.#capacity.maxWr) this.#resize(maxWr);
+    if (maxWr !== undefined) checkLimit("maxWr", maxWr, 1, LIMITS.maxQpWr);
+    checkInteger("limit", limit, 0, maxWr ?? this.#capacity.maxWr);
+    if (maxWr !== undefined) this.#resize(maxWr);
     this.#limit = limit;
   }
 

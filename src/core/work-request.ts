@@ -19,6 +19,8 @@ export const WrOpcode = {
   atomicWrite: 15,
   /** Fast registration, which only the kernel's verbs have. */
   register: 32,
+  /** Stands in for an entry of a shared ring that makes no sense, and fails. `rights` is its `Malformation`. */
+  malformed: 33,
 } as const;
 export type WrOpcode = (typeof WrOpcode)[keyof typeof WrOpcode];
 
@@ -80,6 +82,7 @@ export const OPERATIONS: Readonly<Record<WrOpcode, Operation>> = {
   [WrOpcode.atomicWrite]: operation("ATOMIC WRITE", WcOpcode.atomicWrite, { fetches: true }),
   [WrOpcode.invalidate]: operation("local invalidate", WcOpcode.invalidate, { ...ON_CONNECTED, local: true }),
   [WrOpcode.bind]: operation("window bind", WcOpcode.bind, { ...ON_CONNECTED, local: true }),
+  [WrOpcode.malformed]: operation("malformed request", WcOpcode.send, { local: true }),
   [WrOpcode.register]: operation("fast registration", WcOpcode.register, { ...ON_CONNECTED, local: true }),
 };
 

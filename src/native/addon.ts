@@ -23,6 +23,13 @@ export interface Addon {
   ioIsPending(): boolean;
   watchFd(fd: number, onReadable: () => void): object;
   unwatchFd(watch: object): void;
+  unixOpen(path: string, listens: boolean): number;
+  unixAccept(fd: number): number;
+  unixPeer(fd: number): [pid: number, uid: number];
+  unixPair(): [number, number];
+  unixSend(fd: number, bytes: Uint8Array, fds: Int32Array, count: number): number;
+  unixReceive(fd: number, bytes: Uint8Array, fds: Int32Array, count: number): number;
+  copyWithProcess(fd: number, base: number, writes: boolean, bytes: Uint8Array, pieces: Float64Array, count: number): boolean;
   interfaceMtu(name: string): number;
   sourceAddressFor(destination: string): string;
   udpOpen(address: string, port: number, bufferSize: number, wantsGro: boolean): OpenedSocket;

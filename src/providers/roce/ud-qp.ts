@@ -52,7 +52,7 @@ export class UdQp extends UnreliableQp {
     const cause = dma.commit() ?? refused;
     if (cause === undefined) {
       const completion = receiveCompletion(this, packet, GRH_LENGTH + payloadLength);
-      completion.flags |= WcFlags.withGrh;
+      completion.flags |= WcFlags.withGrh | (batch.source[index].isIpv4 ? WcFlags.overIpv4 : 0);
       completion.sourceQpNum = packet.sourceQpNum;
       this.completeReceive(completion);
     } else {

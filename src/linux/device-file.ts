@@ -1,0 +1,28 @@
+import type { Provider } from "../core/provider.js";
+import type { AsyncEvent } from "../core/events.js";
+import type { Context } from "../core/resource.js";
+import type { UnixSocket } from "../native/unix-socket.js";
+import type { Call } from "./call.js";
+
+/** The program that opened a file, and the device as it sees it. */
+export interface Opener {
+  readonly pid: number;
+  readonly provider: Provider;
+  /** Makes a context that counts as this program's, and as its run's. The file closes it. */
+  createContext(onEvent: (event: AsyncEvent) => void): Context;
+  /** Tells the user, on the stderr of the program's run. */
+  explain(message: string): void;
+}
+
+/** One opening of /dev/infiniband/uverbs0 or rdma_cm. Its methods fail by throwing an Errno, an RdmaError or Again. */
+export interface DeviceFile {
+  write(call: Call): void;
+  /** Sets `call.replyFd` to what lies at `offset`. */
+  map?(offset: bigint, call: Call): void;
+  wake?(): void;
+  /** The last fd for it has been closed, in whatever process. */
+  close(): void;
+}
+
+/** @param socket The daemon's end of the program's fd. What is sent there makes that fd readable. */
+export type OpenDeviceFile = (opener: Opener, socket: UnixSocket, call: Call) => DeviceFile;

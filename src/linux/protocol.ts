@@ -1,0 +1,35 @@
+// What the daemon and the preload library say to each other. native/preload/protocol.h explains it.
+import { bytes, each, s32, struct, u32, u64 } from "./struct.js";
+
+export const Variable = { socket: "SOFTVERBS_SOCKET", run: "SOFTVERBS_RUN", sysfs: "SOFTVERBS_SYSFS" } as const;
+
+export const UVERBS_DEVICE = { major: 231, minor: 192 } as const;
+export const RDMA_CM_DEVICE = { major: 10, minor: 58 } as const;
+
+export const MAX_MESSAGE = 8192;
+export const MAX_QP_HANDLES = 65_536;
+
+export const RequestKind = { open: 1, write: 2, map: 3, wake: 4 } as const;
+export const FileKind = { uverbs: 1, rdmaCm: 2, netlink: 3 } as const;
+export const Attachment = { nothing: 0, requested: 1, memory: 2, dmaBuf: 3 } as const;
+export const ReplyKind = { done: 0, needsFd: 1, needsBytes: 2, wouldBlock: 3 } as const;
+export const Token = { own: 1, attached: 2 } as const;
+export const NO_FD = -1;
+
+export const Request = struct("request", { ...each(u32, "kind", "attachment"), argument: u64, ...each(u32, "pid", "reserved") });
+
+export const Reply = struct("reply", {
+  ...each(u32, "kind", "error"),
+  argument: u64,
+  ...each(u32, "length", "tokens", "copy_count", "reserved"),
+});
+
+export const CopyOut = struct("copy_out", { address: u64, length: u32, fd_offset: s32 });
+
+export const DoorbellPage = struct("doorbells", {
+  asleep: u32,
+  reserved: bytes(60, 4),
+  rung_words: bytes(MAX_QP_HANDLES / 32 / 8, 4),
+  rung: bytes(MAX_QP_HANDLES / 8, 4),
+  may_post: bytes(MAX_QP_HANDLES),
+});

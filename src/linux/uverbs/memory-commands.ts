@@ -1,0 +1,60 @@
+import { RdmaError } from "../../base/errors.js";
+import { Access, REMOTE_ACCESS } from "../../core/access.js";
+import { MappedMemory } from "../../core/mapped-memory.js";
+import { type Memory, PAGE_SIZE } from "../../core/memory.js";
+import type { Call } from "../call.js";
+import { Errno } from "../errno.js";
+import { Attachment } from "../protocol.js";
+import type { ValueOf } from "../struct.js";
+import * as uapi from "../uapi/verbs.js";
+import { action, type Handlers, query } from "./command.js";
+import type { UserContext } from "./user-context.js";
+
+const RIGHTS = REMOTE_ACCESS | Access.localWrite | Access.windowBind | Access.zeroBased;
+const ON_DEMAND = 1 << 6;
+/** Huge pages, and the optional flags such as relaxed ordering, which a device may ignore. */
+const HINTS = ON_DEMAND | (1 << 7) | (0x3ff << 20);
+
+/** More than any process has, and little enough to be exact in a number. */
+const ADDRESS_SPACE = 2n ** 52n;
+const WHOLE_ADDRESS_SPACE = 2n ** 64n - 1n;
+
+function memoryFor(user: UserContext, command: ValueOf<typeof uapi.RegMr>, call: Call): Memory {
+  const { start, length, hca_va: iova, access_flags: flags } = command;
+  if ((start ^ iova) % BigInt(PAGE_SIZE) !== 0n) {
+    const message = `iova 0x${iova.toString(16)} must lie as far into a page as 0x${start.toString(16)} does`;
+    throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", message);
+  }
+  const isImplicit = flags & ON_DEMAND && start === 0n && length === WHOLE_ADDRESS_SPACE;
+  if (!isImplicit && (length === 0n || start + length > ADDRESS_SPACE)) throw new Errno("EINVAL");
+  if (call.attachment === Attachment.dmaBuf) {
+    return new MappedMemory(call.attachedFd, Number(start), Number(length), (flags & Access.localWrite) !== 0);
+  }
+  const size = Number(isImplicit ? ADDRESS_SPACE : length);
+  return user.addressSpaces.memoryAt(call.pid, () => call.keepAttachedFd(), Number(start), size);
+}
+
+export const memoryCommands: Handlers = {
+  ALLOC_PD: query(uapi.AllocPd, uapi.AllocPdResponse, (user) => ({
+    pd_handle: user.pds.add(user.provider.allocPd(user.context)),
+  })),
+
+  DEALLOC_PD: action(uapi.DeallocPd, (user, { pd_handle }) => user.pds.remove(pd_handle, (pd) => pd.destroy())),
+
+  REG_MR: query(uapi.RegMr, uapi.RegMrResponse, (user, command, call) => {
+    const pd = user.pds.get(command.pd_handle);
+    if (command.access_flags & ~(RIGHTS | HINTS)) throw new Errno("EINVAL");
+    const mr = pd.regMr(memoryFor(user, command, call), command.access_flags & RIGHTS, command.hca_va);
+    return { mr_handle: user.mrs.add(mr), lkey: mr.range.key >>> 0, rkey: mr.rkey >>> 0 };
+  }),
+
+  DEREG_MR: action(uapi.DeregMr, (user, { mr_handle }) => user.mrs.remove(mr_handle, (mr) => mr.destroy())),
+
+  ALLOC_MW: query(uapi.AllocMw, uapi.AllocMwResponse, (user, { pd_handle, mw_type }) => {
+    if (mw_type !== 1 && mw_type !== 2) throw new Errno("EINVAL");
+    const mw = user.pds.get(pd_handle).allocMw(mw_type);
+    return { mw_handle: user.mws.add(mw), rkey: mw.key >>> 0 };
+  }),
+
+  DEALLOC_MW: action(uapi.DeallocMw, (user, { mw_handle }) => user.mws.remove(mw_handle, (mw) => mw.destroy())),
+};

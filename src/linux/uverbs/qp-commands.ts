@@ -1,0 +1,117 @@
+import { LIMITS } from "../../core/limits.js";
+import type { ProviderQp } from "../../core/provider.js";
+import type { QpType } from "../../core/qp-attributes.js";
+import type { QpCapacity } from "../../core/queues.js";
+import { IpAddress } from "../../wire/ip-address.js";
+import { Errno } from "../errno.js";
+import { changeFromKernel, changeToKernel, routeFromKernel } from "../qp-attributes.js";
+import { unnamedStruct, type ValueOf, viewOf } from "../struct.js";
+import { RxeCreateAhResponse, RxeCreateQpResponse, Sge } from "../uapi/rxe.js";
+import * as uapi from "../uapi/verbs.js";
+import { action, type Handlers, query } from "./command.js";
+import { grantedDepth } from "./srq-commands.js";
+import { RxeQueues } from "./work-queues.js";
+
+/** By `enum ibv_qp_type`. */
+const QP_TYPES: Readonly<Record<number, QpType>> = { 2: "rc", 3: "uc", 4: "ud" };
+
+const CreateQpResponse = unnamedStruct({ core: uapi.CreateQpResponse, rxe: RxeCreateQpResponse });
+const CreateAhResponse = unnamedStruct({ core: uapi.CreateAhResponse, rxe: RxeCreateAhResponse });
+
+type KernelCapacity = Pick<ValueOf<typeof uapi.CreateQp>, `max_${"send" | "recv"}_${"wr" | "sge"}` | "max_inline_data">;
+
+/** As with rxe, SGEs and inline data share their room in a slot, and the program is granted all of it for either. */
+function grantCapacity(wanted: KernelCapacity, usesSrq: boolean): QpCapacity {
+  const room = Math.min(Math.max(wanted.max_send_sge * Sge.size, wanted.max_inline_data), LIMITS.maxInlineData);
+  return {
+    maxSendWr: grantedDepth(wanted.max_send_wr),
+    maxSendSge: Math.max(wanted.max_send_sge, Math.floor(room / Sge.size)),
+    maxInlineData: Math.max(wanted.max_inline_data, room),
+    maxRecvWr: usesSrq ? 0 : grantedDepth(wanted.max_recv_wr),
+    maxRecvSge: usesSrq ? 0 : wanted.max_recv_sge,
+  };
+}
+
+function capacityToKernel({ capacity }: ProviderQp): KernelCapacity {
+  return {
+    max_send_wr: capacity.maxSendWr,
+    max_recv_wr: capacity.maxRecvWr,
+    max_send_sge: capacity.maxSendSge,
+    max_recv_sge: capacity.maxRecvSge,
+    max_inline_data: capacity.maxInlineData,
+  };
+}
+
+function mayPost({ state }: ProviderQp): boolean {
+  return state !== "reset" && state !== "init" && state !== "rtr";
+}
+
+export const qpCommands: Handlers = {
+  CREATE_QP: query(uapi.CreateQp, CreateQpResponse, (user, command) => {
+    const type = QP_TYPES[command.qp_type];
+    if (type === undefined) throw new Errno("EOPNOTSUPP");
+    const srq = command.is_srq ? user.srqs.get(command.srq_handle).object : undefined;
+    const signalAll = command.sq_sig_all !== 0;
+    let queues: RxeQueues | undefined;
+    const qp: ProviderQp = user.pds.get(command.pd_handle).createQp({
+      type,
+      srq,
+      signalAll,
+      sendCq: user.cqs.get(command.send_cq_handle).object,
+      recvCq: user.cqs.get(command.recv_cq_handle).object,
+      capacity: grantCapacity(command, srq !== undefined),
+      createQueues: (capacity) => {
+        queues = new RxeQueues(user.rings, type, capacity, srq !== undefined);
+        return queues;
+      },
+      onError: () => user.keepFlushing(qp),
+    });
+    user.reportEventsOf(qp, command.user_handle);
+    return {
+      core: { qp_handle: user.qps.add({ object: qp, signalAll }), qpn: qp.qpNum, ...capacityToKernel(qp) },
+      rxe: { sq_mi: queues?.send.ring.mapInfo, rq_mi: queues?.recvRing?.mapInfo },
+    };
+  }),
+
+  MODIFY_QP: action(uapi.ModifyQp, (user, command) => {
+    const qp = user.qps.get(command.qp_handle).object;
+    qp.modify(changeFromKernel(command, user.provider.addresses));
+    user.doorbells.allow(command.qp_handle, mayPost(qp));
+  }),
+
+  QUERY_QP: query(uapi.QueryQp, uapi.QueryQpResponse, (user, { qp_handle }) => {
+    const { object: qp, signalAll } = user.qps.get(qp_handle);
+    const { members, destination } = changeToKernel(qp.query(), user.provider.addresses);
+    return { ...members, ...capacityToKernel(qp), cur_qp_state: members.qp_state, dest: destination, sq_sig_all: Number(signalAll) };
+  }),
+
+  DESTROY_QP: query(uapi.DestroyQp, uapi.DestroyQpResponse, (user, { qp_handle }) => {
+    const read = user.qps.remove(qp_handle, ({ object }) => user.destroy(object));
+    user.doorbells.allow(qp_handle, false);
+    return { events_reported: read };
+  }),
+
+  // The requests are in the ring. This is only the doorbell, when the preload library could not ring it itself.
+  POST_SEND: action(uapi.PostSend, (user, { qp_handle, wr_count }) => {
+    const qp = user.qps.get(qp_handle).object;
+    if (wr_count !== 0) throw new Errno("EINVAL");
+    qp.checkCanSend();
+    qp.ringDoorbell();
+  }),
+
+  ATTACH_MCAST: action(uapi.AttachMcast, (user, { qp_handle, gid }) => {
+    user.qps.get(qp_handle).object.attachMulticast(IpAddress.read(viewOf(gid), 0));
+  }),
+
+  DETACH_MCAST: action(uapi.AttachMcast, (user, { qp_handle, gid }) => {
+    user.qps.get(qp_handle).object.detachMulticast(IpAddress.read(viewOf(gid), 0));
+  }),
+
+  CREATE_AH: query(uapi.CreateAh, CreateAhResponse, (user, { pd_handle, attr }) => {
+    const ah = user.pds.get(pd_handle).createAh(routeFromKernel({ ...attr, ...attr.grh }, user.provider.addresses));
+    // With a number, which is never 0, the provider does not look for a MAC address itself.
+    return { core: { ah_handle: user.ahs.add(ah) }, rxe: { ah_num: ah.id } };
+  }),
+
+  DESTROY_AH: action(uapi.DestroyAh, (user, { ah_handle }) => user.ahs.remove(ah_handle, (ah) => ah.destroy())),
+};

@@ -1,0 +1,116 @@
+import type { AsyncEvent, AsyncEventType } from "../../core/events.js";
+import type { Provider, ProviderAh, ProviderCq, ProviderMr, ProviderMw, ProviderPd, ProviderQp, ProviderSrq } from "../../core/provider.js";
+import type { Context, Resource } from "../../core/resource.js";
+import type { Call } from "../call.js";
+import type { Opener } from "../device-file.js";
+import { AddressSpaces } from "../process-memory.js";
+import { AsyncEventRecord } from "../uapi/verbs.js";
+import type { Doorbells } from "./doorbells.js";
+import { EventFile, EventSource } from "./event-file.js";
+import { Handles } from "./handles.js";
+import { type SharedRing, UnmappedRings } from "./shared-ring.js";
+
+/** `enum ibv_event_type`. */
+const EVENT_CODES: Readonly<Record<AsyncEventType, number>> = {
+  cqError: 0,
+  qpFatal: 1,
+  qpRequestError: 2,
+  qpAccessError: 3,
+  communicationEstablished: 4,
+  sqDrained: 5,
+  portActive: 9,
+  portError: 10,
+  srqLimitReached: 15,
+  lastWqeReached: 16,
+};
+
+const PORT = 1n;
+/** Posting a receive makes no call, so a QP in error is looked at this often for receives to flush. */
+const FLUSH_POLL_MS = 10;
+
+/** An object whose ring is replaced when it is resized. */
+export interface Resizable<Object> {
+  readonly object: Object;
+  readonly ring: () => SharedRing;
+}
+
+export interface UserCq extends Resizable<ProviderCq> {
+  readonly notifications: EventSource | undefined;
+}
+
+export interface UserQp {
+  readonly object: ProviderQp;
+  readonly signalAll: boolean;
+}
+
+/** All that a program has made with one `ibv_context`. */
+export class UserContext {
+  readonly provider: Provider;
+  readonly context: Context;
+  readonly pds = new Handles<ProviderPd>();
+  readonly mrs = new Handles<ProviderMr>();
+  readonly mws = new Handles<ProviderMw>();
+  readonly ahs = new Handles<ProviderAh>();
+  readonly cqs = new Handles<UserCq>();
+  readonly srqs = new Handles<Resizable<ProviderSrq>>();
+  readonly qps = new Handles<UserQp>();
+  /** By the inode of the program's end. */
+  readonly channels = new Map<number, EventFile>();
+  readonly rings = new UnmappedRings();
+  readonly addressSpaces = new AddressSpaces();
+  readonly #asyncFile: EventFile;
+  readonly #eventSources = new Map<Resource, EventSource>();
+  readonly #failedQps = new Set<ProviderQp>();
+  #flushTimer: NodeJS.Timeout | undefined;
+
+  /** Hands the async event file to the program in the reply to `call`. */
+  constructor(
+    readonly opener: Opener,
+    readonly doorbells: Doorbells,
+    call: Call,
+  ) {
+    this.provider = opener.provider;
+    this.#asyncFile = new EventFile(call, () => {}, { held: true });
+    this.context = opener.createContext((event) => this.#report(event));
+  }
+
+  /** From now on the object's events go to the program, under its handle for it. */
+  reportEventsOf(object: Resource, userHandle: bigint): void {
+    this.#eventSources.set(object, new EventSource(this.#asyncFile, userHandle));
+  }
+
+  /** Destroys such an object, and returns how many of its events the program has read. */
+  destroy(object: Resource): number {
+    object.destroy();
+    const read = this.#eventSources.get(object)?.end() ?? 0;
+    this.#eventSources.delete(object);
+    return read;
+  }
+
+  keepFlushing(qp: ProviderQp): void {
+    this.#failedQps.add(qp);
+    this.#flushTimer ??= setInterval(() => this.#flush(), FLUSH_POLL_MS);
+  }
+
+  close(): void {
+    clearInterval(this.#flushTimer);
+    this.context.close();
+    for (const file of [this.#asyncFile, ...this.channels.values()]) file.close();
+  }
+
+  #flush(): void {
+    for (const qp of this.#failedQps) {
+      if (qp.state === "error") qp.ringDoorbell();
+      else this.#failedQps.delete(qp);
+    }
+    if (this.#failedQps.size > 0) return;
+    clearInterval(this.#flushTimer);
+    this.#flushTimer = undefined;
+  }
+
+  #report({ type, resource }: AsyncEvent): void {
+    const source = resource && this.#eventSources.get(resource);
+    const record = AsyncEventRecord.encode({ element: source?.userHandle ?? PORT, event_type: EVENT_CODES[type] });
+    (source ?? this.#asyncFile).post(record);
+  }
+}

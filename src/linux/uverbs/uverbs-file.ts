@@ -1,0 +1,87 @@
+import { isRdmaError } from "../../base/errors.js";
+import type { Call } from "../call.js";
+import type { DeviceFile, OpenDeviceFile, Opener } from "../device-file.js";
+import { Errno } from "../errno.js";
+import { Command, CommandHeader, EXTENDED_COMMAND, GetContext, GetContextResponse } from "../uapi/verbs.js";
+import { type Handler, type Handlers, readStruct } from "./command.js";
+import { COMPLETION_VECTORS, cqCommands } from "./cq-commands.js";
+import { deviceCommands, queryDeviceExtended } from "./device-commands.js";
+import { Doorbells } from "./doorbells.js";
+import { memoryCommands } from "./memory-commands.js";
+import { qpCommands } from "./qp-commands.js";
+import { srqCommands } from "./srq-commands.js";
+import { UserContext } from "./user-context.js";
+
+const BY_NAME: Handlers = { ...deviceCommands, ...memoryCommands, ...cqCommands, ...srqCommands, ...qpCommands };
+const HANDLERS = new Map<number, Handler | undefined>([
+  ...Object.entries(Command).map(([name, code]) => [code, BY_NAME[name as keyof Handlers]] as const),
+  [EXTENDED_COMMAND + Command.QUERY_DEVICE, queryDeviceExtended],
+]);
+
+/** Refusals that a user must hear about. Programs probe with the other verbs, and expect some of those to fail. */
+const EXPLAINED = new Map<number, string>([
+  [Command.MODIFY_QP, "ibv_modify_qp"],
+  [Command.CREATE_AH, "ibv_create_ah"],
+]);
+
+/** /dev/infiniband/uverbs0, through its write() interface. */
+class UverbsFile implements DeviceFile {
+  readonly #doorbells: Doorbells;
+  /** From GET_CONTEXT on. */
+  #user: UserContext | undefined;
+
+  constructor(
+    private readonly opener: Opener,
+    call: Call,
+  ) {
+    this.#doorbells = new Doorbells(call, (handle) => this.#user?.qps.find(handle)?.object.ringDoorbell());
+  }
+
+  write(call: Call): void {
+    const header = CommandHeader.decode(call.bytes);
+    if (header === undefined) throw new Errno("EINVAL");
+    const { command, in_words, out_words } = header;
+    const extended = command >= EXTENDED_COMMAND;
+    if (!extended && in_words * 4 !== call.bytes.length) throw new Errno("EINVAL");
+    const body = call.bytes.subarray(CommandHeader.size);
+    const room = out_words * (extended ? 8 : 4);
+    if (command === Command.GET_CONTEXT) {
+      this.#getContext(call, body, room);
+      return;
+    }
+    const handler = HANDLERS.get(command);
+    if (handler === undefined) throw new Errno("EOPNOTSUPP");
+    if (this.#user === undefined) throw new Errno("EINVAL");
+    try {
+      handler({ user: this.#user, call, body, room });
+    } catch (error) {
+      const verb = EXPLAINED.get(command);
+      if (verb !== undefined && isRdmaError(error)) this.opener.explain(`${verb}: ${error.message}`);
+      throw error;
+    }
+  }
+
+  map(offset: bigint, call: Call): void {
+    if (this.#user === undefined) throw new Errno("EINVAL");
+    this.#user.rings.map(offset, call);
+  }
+
+  wake(): void {
+    this.#doorbells.answer();
+  }
+
+  close(): void {
+    this.#user?.close();
+    this.#doorbells.release();
+  }
+
+  #getContext(call: Call, body: Uint8Array, room: number): void {
+    const { response } = readStruct(GetContext, body);
+    if (this.#user !== undefined || room < GetContextResponse.size) throw new Errno("EINVAL");
+    this.#user = new UserContext(this.opener, this.#doorbells, call);
+    const answer = GetContextResponse.encode({ num_comp_vectors: COMPLETION_VECTORS });
+    call.copyOut(response, answer, GetContextResponse.offsetOf("async_fd"));
+  }
+}
+
+export const openUverbsFile: OpenDeviceFile = (opener, _socket, call) => new UverbsFile(opener, call);
