@@ -64,7 +64,11 @@ export class Call {
 
   /** `copy_to_user`, if the call succeeds. The program's number for `replyFd` goes at `fdOffset` within the bytes. */
   copyOut(address: bigint, bytes: Uint8Array, fdOffset = NO_FD): void {
-    this.#copies.push(CopyOut.encode({ address, length: bytes.length, fd_offset: fdOffset }), bytes, new Uint8Array(-bytes.length & 7));
+    this.#copies.push(
+      CopyOut.encode({ address, length: bytes.length, fd_offset: fdOffset }),
+      bytes,
+      new Uint8Array(-bytes.length & 7),
+    );
     this.#copyCount++;
   }
 

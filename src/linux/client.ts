@@ -66,12 +66,20 @@ export class Client {
 
   #serve(request: ValueOf<typeof Request>, body: Uint8Array, caller: UnixSocket, attachedFd: number | undefined): void {
     const written = request.kind === RequestKind.write ? Number(request.argument) : body.length;
-    const call = new Call(request.pid, body.subarray(0, written), body.subarray(written), request.attachment, attachedFd);
+    const call = new Call(
+      request.pid,
+      body.subarray(0, written),
+      body.subarray(written),
+      request.attachment,
+      attachedFd,
+    );
     try {
       this.#dispatch(request, call);
       caller.send(call.encodeSuccess(), call.replyFd === undefined ? [] : [call.replyFd]);
     } catch (error) {
-      caller.send(Reply.encode(error instanceof Again ? error.reply : { kind: ReplyKind.done, error: this.#errno(error) }));
+      caller.send(
+        Reply.encode(error instanceof Again ? error.reply : { kind: ReplyKind.done, error: this.#errno(error) }),
+      );
     } finally {
       caller.close();
       call.end();

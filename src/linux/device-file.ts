@@ -1,5 +1,5 @@
-import type { Provider } from "../core/provider.js";
 import type { AsyncEvent } from "../core/events.js";
+import type { Provider } from "../core/provider.js";
 import type { Context } from "../core/resource.js";
 import type { UnixSocket } from "../native/unix-socket.js";
 import type { Call } from "./call.js";

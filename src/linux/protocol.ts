@@ -16,7 +16,11 @@ export const ReplyKind = { done: 0, needsFd: 1, needsBytes: 2, wouldBlock: 3 } a
 export const Token = { own: 1, attached: 2 } as const;
 export const NO_FD = -1;
 
-export const Request = struct("request", { ...each(u32, "kind", "attachment"), argument: u64, ...each(u32, "pid", "reserved") });
+export const Request = struct("request", {
+  ...each(u32, "kind", "attachment"),
+  argument: u64,
+  ...each(u32, "pid", "reserved"),
+});
 
 export const Reply = struct("reply", {
   ...each(u32, "kind", "error"),

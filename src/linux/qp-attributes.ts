@@ -1,7 +1,7 @@
 // Between our QP attributes and the kernel's, with their mask.
 import { checkInteger } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
-import { PATH_MTUS, QP_STATES, type PathMtu, type QpChange, type QpState, type Route } from "../core/qp-attributes.js";
+import { PATH_MTUS, type PathMtu, QP_STATES, type QpChange, type QpState, type Route } from "../core/qp-attributes.js";
 import { IpAddress } from "../wire/ip-address.js";
 import { type Initializer, type ValueOf, viewOf } from "./struct.js";
 import type { ModifyQp, QpDest } from "./uapi/verbs.js";
@@ -56,7 +56,10 @@ export function routeFromKernel(destination: Destination, gids: readonly IpAddre
   return { source, destination: IpAddress.read(viewOf(destination.dgid), 0) };
 }
 
-export function routeToKernel({ source, destination }: Route, gids: readonly IpAddress[]): Destination & { hop_limit: number } {
+export function routeToKernel(
+  { source, destination }: Route,
+  gids: readonly IpAddress[],
+): Destination & { hop_limit: number } {
   const index = gids.findIndex((gid) => gid.equals(source));
   return { dgid: destination.toGid(), sgid_index: index, hop_limit: HOP_LIMIT, is_global: 1, port_num: 1 };
 }
@@ -74,7 +77,8 @@ export function changeFromKernel(command: ValueOf<typeof ModifyQp>, gids: readon
   if (mask & Mask.currentState) change.currentState = stateOf(command.cur_qp_state);
   if (mask & Mask.notifyDrained) change.notifyDrained = command.en_sqd_async_notify !== 0;
   if (mask & Mask.route) change.route = routeFromKernel(command.dest, gids);
-  if (mask & Mask.pathMtu) change.pathMtu = PATH_MTUS[checkInteger("path_mtu", command.path_mtu, 1, PATH_MTUS.length) - 1];
+  if (mask & Mask.pathMtu)
+    change.pathMtu = PATH_MTUS[checkInteger("path_mtu", command.path_mtu, 1, PATH_MTUS.length) - 1];
   return change;
 }
 

@@ -3,11 +3,16 @@ import { endianness } from "node:os";
 
 export const HOST_IS_LITTLE_ENDIAN = endianness() === "LE";
 
+interface Member {
+  readonly offset: number;
+  readonly type: CType<unknown>;
+}
+
 export interface CType<Value> {
   readonly size: number;
   readonly alignment: number;
   /** Where its members lie, if it has any. */
-  readonly members?: Readonly<Record<string, { readonly offset: number; readonly type: CType<unknown> }>>;
+  readonly members?: Readonly<Record<string, Member>>;
   read(view: DataView, at: number): Value;
   write(view: DataView, at: number, value: Initializer<Value>): void;
 }
@@ -21,7 +26,11 @@ type Members = Readonly<Record<string, CType<unknown>>>;
 export type ValueOf<Type> = Type extends { read(view: DataView, at: number): infer Value } ? Value : never;
 type ValuesOf<Types extends Members> = { [Name in keyof Types]: ValueOf<Types[Name]> };
 
-function integer(kind: "Uint8" | "Uint16" | "Uint32" | "Int32", size: number, littleEndian = HOST_IS_LITTLE_ENDIAN): CType<number> {
+function integer(
+  kind: "Uint8" | "Uint16" | "Uint32" | "Int32",
+  size: number,
+  littleEndian = HOST_IS_LITTLE_ENDIAN,
+): CType<number> {
   return {
     size,
     alignment: size,
@@ -74,7 +83,7 @@ function roundUp(value: number, multiple: number): number {
 export class Struct<Types extends Members> implements CType<ValuesOf<Types>> {
   readonly size: number;
   readonly alignment: number;
-  readonly members: Record<string, { readonly offset: number; readonly type: CType<unknown> }> = {};
+  readonly members: Record<string, Member> = {};
   readonly #names: string[];
 
   /** @param name Its tag in C, if it has one. */
@@ -99,7 +108,7 @@ export class Struct<Types extends Members> implements CType<ValuesOf<Types>> {
     let offset = 0;
     let { members }: CType<unknown> = this;
     for (const name of path.split(".")) {
-      const member = members?.[name];
+      const member: Member | undefined = members?.[name];
       if (member === undefined) throw new RangeError(`struct ${this.name} has no ${path}`);
       offset += member.offset;
       members = member.type.members;

@@ -29,7 +29,14 @@ export interface Addon {
   unixPair(): [number, number];
   unixSend(fd: number, bytes: Uint8Array, fds: Int32Array, count: number): number;
   unixReceive(fd: number, bytes: Uint8Array, fds: Int32Array, count: number): number;
-  copyWithProcess(fd: number, base: number, writes: boolean, bytes: Uint8Array, pieces: Float64Array, count: number): boolean;
+  copyWithProcess(
+    fd: number,
+    base: number,
+    writes: boolean,
+    bytes: Uint8Array,
+    pieces: Float64Array,
+    count: number,
+  ): boolean;
   interfaceMtu(name: string): number;
   sourceAddressFor(destination: string): string;
   udpOpen(address: string, port: number, bufferSize: number, wantsGro: boolean): OpenedSocket;

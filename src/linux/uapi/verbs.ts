@@ -44,7 +44,10 @@ export const ExtendedHeader = struct("ib_uverbs_ex_cmd_hdr", {
   cmd_hdr_reserved: u32,
 });
 
-export const AsyncEventRecord = struct("ib_uverbs_async_event_desc", { element: u64, ...each(u32, "event_type", "reserved") });
+export const AsyncEventRecord = struct("ib_uverbs_async_event_desc", {
+  element: u64,
+  ...each(u32, "event_type", "reserved"),
+});
 export const CompletionEventRecord = struct("ib_uverbs_comp_event_desc", { cq_handle: u64 });
 
 export const GetContext = struct("ib_uverbs_get_context", { response });
@@ -119,7 +122,10 @@ export const ResizeCq = struct("ib_uverbs_resize_cq", { response, ...each(u32, "
 export const ResizeCqResponse = struct("ib_uverbs_resize_cq_resp", each(u32, "cqe", "reserved"));
 export const ReqNotifyCq = struct("ib_uverbs_req_notify_cq", each(u32, "cq_handle", "solicited_only"));
 export const DestroyCq = struct("ib_uverbs_destroy_cq", { response, ...each(u32, "cq_handle", "reserved") });
-export const DestroyCqResponse = struct("ib_uverbs_destroy_cq_resp", each(u32, "comp_events_reported", "async_events_reported"));
+export const DestroyCqResponse = struct(
+  "ib_uverbs_destroy_cq_resp",
+  each(u32, "comp_events_reported", "async_events_reported"),
+);
 
 export const WorkCompletion = struct("ib_uverbs_wc", {
   wr_id: u64,
@@ -181,7 +187,11 @@ export const CreateQp = struct("ib_uverbs_create_qp", {
   ...capacity,
   ...each(u8, "sq_sig_all", "qp_type", "is_srq", "reserved"),
 });
-export const CreateQpResponse = struct("ib_uverbs_create_qp_resp", { ...each(u32, "qp_handle", "qpn"), ...capacity, reserved: u32 });
+export const CreateQpResponse = struct("ib_uverbs_create_qp_resp", {
+  ...each(u32, "qp_handle", "qpn"),
+  ...capacity,
+  reserved: u32,
+});
 export const QueryQp = struct("ib_uverbs_query_qp", { response, ...each(u32, "qp_handle", "attr_mask") });
 export const QueryQpResponse = struct("ib_uverbs_query_qp_resp", {
   ...each(QpDest, "dest", "alt_dest"),
@@ -206,7 +216,10 @@ export const ModifyQp = struct("ib_uverbs_modify_qp", {
 });
 export const DestroyQp = struct("ib_uverbs_destroy_qp", { response, ...each(u32, "qp_handle", "reserved") });
 export const DestroyQpResponse = struct("ib_uverbs_destroy_qp_resp", { events_reported: u32 });
-export const PostSend = struct("ib_uverbs_post_send", { response, ...each(u32, "qp_handle", "wr_count", "sge_count", "wqe_size") });
+export const PostSend = struct("ib_uverbs_post_send", {
+  response,
+  ...each(u32, "qp_handle", "wr_count", "sge_count", "wqe_size"),
+});
 
 /** DETACH_MCAST has the same members. */
 export const AttachMcast = struct("ib_uverbs_attach_mcast", { gid, qp_handle: u32, ...each(u16, "mlid", "reserved") });
@@ -215,9 +228,15 @@ export const CreateSrq = struct("ib_uverbs_create_srq", {
   ...each(u64, "response", "user_handle"),
   ...each(u32, "pd_handle", "max_wr", "max_sge", "srq_limit"),
 });
-export const CreateSrqResponse = struct("ib_uverbs_create_srq_resp", each(u32, "srq_handle", "max_wr", "max_sge", "srqn"));
+export const CreateSrqResponse = struct(
+  "ib_uverbs_create_srq_resp",
+  each(u32, "srq_handle", "max_wr", "max_sge", "srqn"),
+);
 export const ModifySrq = struct("ib_uverbs_modify_srq", each(u32, "srq_handle", "attr_mask", "max_wr", "srq_limit"));
 export const QuerySrq = struct("ib_uverbs_query_srq", { response, ...each(u32, "srq_handle", "reserved") });
-export const QuerySrqResponse = struct("ib_uverbs_query_srq_resp", each(u32, "max_wr", "max_sge", "srq_limit", "reserved"));
+export const QuerySrqResponse = struct(
+  "ib_uverbs_query_srq_resp",
+  each(u32, "max_wr", "max_sge", "srq_limit", "reserved"),
+);
 export const DestroySrq = struct("ib_uverbs_destroy_srq", { response, ...each(u32, "srq_handle", "reserved") });
 export const DestroySrqResponse = struct("ib_uverbs_destroy_srq_resp", { events_reported: u32 });

@@ -24,7 +24,10 @@ export function readStruct<Value>(type: CType<Value>, body: Uint8Array, at = 0):
 }
 
 /** A command with no response. */
-export function action<In>(type: CType<In>, act: (user: UserContext, command: In, invocation: Invocation) => void): Handler {
+export function action<In>(
+  type: CType<In>,
+  act: (user: UserContext, command: In, invocation: Invocation) => void,
+): Handler {
   return (invocation) => act(invocation.user, readStruct(type, invocation.body), invocation);
 }
 

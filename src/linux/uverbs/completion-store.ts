@@ -17,10 +17,7 @@ const IPV4_SERVICE_LEVEL = 2;
 export class RxeCompletionStore implements CompletionStore {
   readonly ring: SharedRing;
 
-  constructor(
-    unmapped: UnmappedRings,
-    depth: number,
-  ) {
+  constructor(unmapped: UnmappedRings, depth: number) {
     this.ring = new SharedRing(unmapped, depth, WorkCompletion.size);
   }
 

@@ -82,7 +82,13 @@ export const qpCommands: Handlers = {
   QUERY_QP: query(uapi.QueryQp, uapi.QueryQpResponse, (user, { qp_handle }) => {
     const { object: qp, signalAll } = user.qps.get(qp_handle);
     const { members, destination } = changeToKernel(qp.query(), user.provider.addresses);
-    return { ...members, ...capacityToKernel(qp), cur_qp_state: members.qp_state, dest: destination, sq_sig_all: Number(signalAll) };
+    return {
+      ...members,
+      ...capacityToKernel(qp),
+      cur_qp_state: members.qp_state,
+      dest: destination,
+      sq_sig_all: Number(signalAll),
+    };
   }),
 
   DESTROY_QP: query(uapi.DestroyQp, uapi.DestroyQpResponse, (user, { qp_handle }) => {

@@ -1,5 +1,14 @@
 import type { AsyncEvent, AsyncEventType } from "../../core/events.js";
-import type { Provider, ProviderAh, ProviderCq, ProviderMr, ProviderMw, ProviderPd, ProviderQp, ProviderSrq } from "../../core/provider.js";
+import type {
+  Provider,
+  ProviderAh,
+  ProviderCq,
+  ProviderMr,
+  ProviderMw,
+  ProviderPd,
+  ProviderQp,
+  ProviderSrq,
+} from "../../core/provider.js";
 import type { Context, Resource } from "../../core/resource.js";
 import type { Call } from "../call.js";
 import type { Opener } from "../device-file.js";

@@ -5,7 +5,14 @@ import { LIMITS } from "../../core/limits.js";
 import type { QpType } from "../../core/qp-attributes.js";
 import type { QpCapacity } from "../../core/queues.js";
 import type { Segment } from "../../core/segment.js";
-import { ATOMIC_LENGTH, FlushFlags, OPERATIONS, SendFlags, type WorkRequest, WrOpcode } from "../../core/work-request.js";
+import {
+  ATOMIC_LENGTH,
+  FlushFlags,
+  OPERATIONS,
+  SendFlags,
+  type WorkRequest,
+  WrOpcode,
+} from "../../core/work-request.js";
 import { copyBytes } from "../../native/copy.js";
 import { HOST_IS_LITTLE_ENDIAN as NATIVE } from "../struct.js";
 import { RecvWqe, SendWqe, Sge } from "../uapi/rxe.js";
@@ -89,7 +96,8 @@ export function readSendWqe(ring: SharedRing, at: number, type: QpType, capacity
   const isKnown = opcode >= 0 && opcode <= WrOpcode.atomicWrite && OPERATIONS[opcode]?.qpTypes.includes(type);
   const problem = !isKnown
     ? Malformation.opcode
-    : ((carriesData(opcode) ? readData(ring, at, flags, capacity, into) : undefined) ?? readTarget(view, at, type, into));
+    : ((carriesData(opcode) ? readData(ring, at, flags, capacity, into) : undefined) ??
+      readTarget(view, at, type, into));
   if (problem === undefined) return;
   into.opcode = WrOpcode.malformed;
   into.rights = problem;
@@ -100,7 +108,13 @@ function carriesData(opcode: WrOpcode): boolean {
   return !OPERATIONS[opcode].local && opcode !== WrOpcode.flush && opcode !== WrOpcode.atomicWrite;
 }
 
-function readData(ring: SharedRing, at: number, flags: number, capacity: QpCapacity, into: WorkRequest): Malformation | undefined {
+function readData(
+  ring: SharedRing,
+  at: number,
+  flags: number,
+  capacity: QpCapacity,
+  into: WorkRequest,
+): Malformation | undefined {
   const { view } = ring;
   if (flags & SendFlags.inline) {
     into.length = view.getUint32(at + LENGTH, NATIVE);
