@@ -6,6 +6,14 @@ export type { Connection, FenceOptions, SendOptions, WriteOptions } from "./conn
 export { type Listener, listen } from "./connection/listener.js";
 export type { AcceptOptions, ConnectionOptions, ConnectOptions, ListenOptions } from "./connection/options.js";
 export type { Message } from "./connection/receive-pool.js";
+export {
+  type PublishedService,
+  publishService,
+  type ResolvedService,
+  resolveService,
+  type ServiceOptions,
+} from "./connection/service.js";
+export { RDMA_UDP_QKEY } from "./core/cm.js";
 export { WcOpcode, WcStatus } from "./core/completion.js";
 export type { DeviceAttributes, PortAttributes } from "./core/provider.js";
 export type { PathMtu, QpState, QpType } from "./core/qp-attributes.js";

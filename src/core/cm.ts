@@ -1,6 +1,47 @@
+import { invalidArgument } from "../base/arguments.js";
+import { RdmaError } from "../base/errors.js";
+import { IP_CM_HEADER_SIZE, type PortSpace } from "../wire/cm-ip.js";
+import { CM_LAYOUTS } from "../wire/cm-messages.js";
 import type { IpAddress } from "../wire/ip-address.js";
 import type { QpChange } from "./qp-attributes.js";
 import type { Resource } from "./resource.js";
+
+export type { PortSpace };
+
+/** An "rc" id makes a connection. A "ud" id only finds out which QP serves a port (SIDR). */
+export type CmQpType = "rc" | "ud";
+
+/** The Q_Key that rdma_cm gives to UD QPs and to multicast groups. */
+export const RDMA_UDP_QKEY = 0x01234567;
+
+const { REQ, REP, REJ, SIDR_REQ, SIDR_REP } = CM_LAYOUTS;
+
+const PRIVATE_DATA_LIMITS = {
+  rc: {
+    connect: REQ.privateData.length - IP_CM_HEADER_SIZE,
+    accept: REP.privateData.length,
+    reject: REJ.privateData.length,
+  },
+  ud: {
+    connect: SIDR_REQ.privateData.length - IP_CM_HEADER_SIZE,
+    accept: SIDR_REP.privateData.length,
+    reject: SIDR_REP.privateData.length,
+  },
+};
+
+export function checkPrivateData(
+  qpType: CmQpType,
+  action: "connect" | "accept" | "reject",
+  privateData: Uint8Array,
+): void {
+  if (!(privateData instanceof Uint8Array)) throw invalidArgument("privateData", "a Uint8Array", privateData);
+  const limit = PRIVATE_DATA_LIMITS[qpType][action];
+  if (privateData.length <= limit) return;
+  throw new RdmaError(
+    "ERR_RDMA_LIMIT",
+    `privateData is ${privateData.length} bytes, past the limit of ${limit} for ${action}; send the rest as a message`,
+  );
+}
 
 export interface Endpoint {
   readonly address: IpAddress;
@@ -18,6 +59,13 @@ export interface ConnectParameters {
   /** How often the other side should retry after our RNR NAKs. */
   readonly rnrRetry: number;
   readonly usesSrq: boolean;
+  /** For `accept` on a UD id, where of the rest only `qpNum` and `privateData` count. 0 means `RDMA_UDP_QKEY`. */
+  readonly qkey?: number;
+}
+
+/** The parameters of a UD id, which has no use for most. */
+export function datagramParameters(privateData: Uint8Array, qpNum = 0): ConnectParameters {
+  return { qpNum, privateData, responderResources: 0, initiatorDepth: 0, retryCount: 0, rnrRetry: 0, usesSrq: false };
 }
 
 /** The `rdma_cm_event_type`s that come from the peer, or from its silence. */
@@ -27,7 +75,15 @@ export type CmEvent =
   /** On the accepting side only: the connecting side is established once it has called `establish`. */
   | { readonly type: "established" }
   | { readonly type: "rejected"; readonly reason: number; readonly privateData: Uint8Array }
-  | { readonly type: "unreachable" }
+  /** The answer to a UD id's `connect`, which Linux reports as "established". The accepting side gets no event. */
+  | {
+      readonly type: "serviceResolved";
+      readonly qpNum: number;
+      readonly qkey: number;
+      readonly privateData: Uint8Array;
+    }
+  /** The peer was silent, or refused a UD id with this `ib_cm_sidr_status`. */
+  | { readonly type: "unreachable"; readonly refusal?: { readonly status: number; readonly privateData: Uint8Array } }
   | { readonly type: "disconnected" }
   | { readonly type: "timewaitExit" };
 
@@ -40,6 +96,8 @@ export interface ProviderCmId extends Resource {
   onEvent: (event: CmEvent) => void;
   /** Called when the id is destroyed, by whatever means. The same rule holds. */
   onDestroy: () => void;
+  readonly portSpace: PortSpace;
+  readonly qpType: CmQpType;
   readonly state: string;
   readonly local: Endpoint | undefined;
   readonly remote: Endpoint | undefined;
@@ -56,13 +114,13 @@ export interface ProviderCmId extends Resource {
   resolve(remote: Endpoint): void;
   /** `RDMA_OPTION_ID_ACK_TIMEOUT`: the `timeout` of this side's QP and, when connecting, of the peer's. */
   setAckTimeout(timeout: number): void;
-  /** `rdma_init_qp_attr`. */
+  /** `rdma_init_qp_attr`. As in Linux, a UD id gives the attributes of "init" whatever the state. */
   qpAttributes(state: "init" | "rtr" | "rts"): QpChange;
   connect(parameters: ConnectParameters): void;
   accept(parameters: ConnectParameters): void;
   /** Ends the handshake after "connectResponse". */
   establish(): void;
   reject(privateData: Uint8Array): void;
-  /** Starts a disconnection, or answers the peer's. Either way there is one "disconnected" event. */
+  /** Starts a disconnection, or answers the peer's. Either way there is one "disconnected" event, except for UD. */
   disconnect(): void;
 }

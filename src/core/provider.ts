@@ -1,6 +1,6 @@
 import type { Counters } from "../base/counters.js";
 import type { IpAddress } from "../wire/ip-address.js";
-import type { ProviderCmId } from "./cm.js";
+import type { CmQpType, PortSpace, ProviderCmId } from "./cm.js";
 import type { Completion } from "./completion.js";
 import type { DeviceLimits } from "./limits.js";
 import type { Memory } from "./memory.js";
@@ -41,7 +41,8 @@ export interface Provider {
   allocPd(context: Context): ProviderPd;
   /** @param createStore Supplies the entries' memory, in place of the provider's own. */
   createCq(context: Context, depth: number, createStore?: (depth: number) => CompletionStore): ProviderCq;
-  createCmId(context: Context): ProviderCmId;
+  /** `rdma_create_id`. The port space is "tcp" by default. Only "ib" has a choice of QP type, "rc" by default. */
+  createCmId(context: Context, portSpace?: PortSpace, qpType?: CmQpType): ProviderCmId;
 }
 
 export interface ProviderPd extends Resource {

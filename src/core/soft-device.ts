@@ -2,7 +2,7 @@ import { addCounters, type Counters, createCounters } from "../base/counters.js"
 import type { Random } from "../base/random.js";
 import { Timers } from "../base/timers.js";
 import type { IpAddress } from "../wire/ip-address.js";
-import type { ProviderCmId } from "./cm.js";
+import type { CmQpType, PortSpace, ProviderCmId } from "./cm.js";
 import { Completion } from "./completion.js";
 import { Dma } from "./dma.js";
 import { KeyTable } from "./key-table.js";
@@ -67,7 +67,7 @@ export abstract class SoftDevice implements Provider {
   }
 
   abstract queryPort(): PortAttributes;
-  abstract createCmId(context: Context): ProviderCmId;
+  abstract createCmId(context: Context, portSpace?: PortSpace, qpType?: CmQpType): ProviderCmId;
   /** Throws if packets cannot take this route. */
   abstract checkRoute(route: Route): void;
   /** The options have been checked. */

@@ -1,4 +1,11 @@
-import type { CmEvent, ConnectParameters, Endpoint, ProviderCmId } from "../core/cm.js";
+import {
+  type CmEvent,
+  type ConnectParameters,
+  datagramParameters,
+  type Endpoint,
+  type PortSpace,
+  type ProviderCmId,
+} from "../core/cm.js";
 import { PATIENT_DEFAULTS } from "../core/qp-attributes.js";
 import { Closeable } from "./closeable.js";
 import type { Device } from "./device.js";
@@ -10,7 +17,7 @@ export type CmIdEvent =
   | { readonly type: "connectError"; readonly error: Error }
   /** The id was closed, perhaps along with its device or its listener. It is the last event. */
   | { readonly type: "closed" }
-  | Extract<CmEvent, { type: "rejected" | "unreachable" | "disconnected" }>;
+  | Extract<CmEvent, { type: "serviceResolved" | "rejected" | "unreachable" | "disconnected" }>;
 
 export interface HandshakeOptions {
   readonly privateData?: Uint8Array;
@@ -32,8 +39,8 @@ export class CmId extends Closeable {
   #qp: QueuePair | undefined;
   #earlyRetry = true;
 
-  static create(device: Device): CmId {
-    return new CmId(device.provider.createCmId(device.context));
+  static create(device: Device, portSpace?: PortSpace): CmId {
+    return new CmId(device.provider.createCmId(device.context, portSpace));
   }
 
   private constructor(resource: ProviderCmId, peer?: ConnectParameters) {
@@ -98,6 +105,16 @@ export class CmId extends Closeable {
     const parameters = this.#offer(options);
     this.#startQp(parameters);
     this.resource.accept(parameters);
+  }
+
+  /** `rdma_connect` in the "udp" port space. */
+  askForService(privateData: Uint8Array): void {
+    this.resource.connect(datagramParameters(privateData));
+  }
+
+  /** `rdma_accept` in the "udp" port space. */
+  offerService(qp: QueuePair, privateData: Uint8Array): void {
+    this.resource.accept({ ...datagramParameters(privateData, qp.qpNum), qkey: qp.query().qkey });
   }
 
   reject(privateData: Uint8Array = NO_DATA): void {

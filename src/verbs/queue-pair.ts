@@ -28,12 +28,12 @@ export type QpConnectOptions = Pick<QpAttributes, (typeof CONNECT_OPTION_NAMES)[
 
 /** A queue pair (`ibv_qp`). */
 export class QueuePair extends RequestPoster {
-  readonly #device: Device;
+  readonly device: Device;
 
   /** @internal */
   constructor(resource: ProviderQp, device: Device) {
     super(resource);
-    this.#device = device;
+    this.device = device;
     nameWrapper(resource, this);
   }
 
@@ -51,18 +51,18 @@ export class QueuePair extends RequestPoster {
 
   /** What the peer passes to its `connect`. */
   get endpoint(): QpEndpoint {
-    const { address } = this.#device;
-    return { address, qpNum: this.qpNum, psn: this.resource.firstPsn, pathMtu: this.#device.queryPort().activeMtu };
+    const { address } = this.device;
+    return { address, qpNum: this.qpNum, psn: this.resource.firstPsn, pathMtu: this.device.queryPort().activeMtu };
   }
 
   /** `ibv_modify_qp`: one step of the state machine. A refused change changes nothing. */
   modify(attributes: QpAttributes): void {
-    this.resource.modify(toCoreChange(attributes, this.#device.provider.addresses));
+    this.resource.modify(toCoreChange(attributes, this.device.provider.addresses));
   }
 
   /** `ibv_query_qp`. The PSNs are the next to be sent and received. */
   query(): QpAttributes {
-    return fromCoreAttributes(this.resource.query(), this.#device.provider.addresses);
+    return fromCoreAttributes(this.resource.query(), this.device.provider.addresses);
   }
 
   /**
@@ -72,7 +72,7 @@ export class QueuePair extends RequestPoster {
   connect(peer: QpEndpoint, options: QpConnectOptions = {}): void {
     if (typeof peer !== "object" || peer === null) throw invalidArgument("peer", "the other QP's endpoint", peer);
     checkOptionNames("connect's options", options, CONNECT_OPTION_NAMES);
-    const { activeMtu } = this.#device.queryPort();
+    const { activeMtu } = this.device.queryPort();
     const {
       access = { remoteRead: true, remoteWrite: true, remoteAtomic: true, flushGlobal: true, flushPersistent: true },
       pathMtu = Math.min(activeMtu, peer.pathMtu ?? activeMtu) as PathMtu,

@@ -3,15 +3,18 @@ import { bytes, gid, readFields, uint, writeFields } from "./cm-layout.js";
 import { IpAddress } from "./ip-address.js";
 
 /** `rdma_port_space`: the bits of a service ID above the port. */
-export const PortSpace = { tcp: 0x0106, udp: 0x0111 } as const;
+const PORT_SPACES = { tcp: 0x0106n, udp: 0x0111n, ib: 0x013fn } as const;
 
-export function toServiceId(portSpace: number, port: number): bigint {
-  return (BigInt(portSpace) << 16n) | BigInt(port);
+export type PortSpace = keyof typeof PORT_SPACES;
+
+export function toServiceId(portSpace: PortSpace, port: number): bigint {
+  return (PORT_SPACES[portSpace] << 16n) | BigInt(port);
 }
 
-/** The port that a service ID names, if it lies in this port space. */
-export function portOfServiceId(portSpace: number, serviceId: bigint): number | undefined {
-  return serviceId >> 16n === BigInt(portSpace) ? Number(serviceId & 0xffffn) : undefined;
+/** Gives undefined for a service outside the port spaces. */
+export function fromServiceId(serviceId: bigint): { portSpace: PortSpace; port: number } | undefined {
+  const portSpace = (Object.keys(PORT_SPACES) as PortSpace[]).find((name) => PORT_SPACES[name] === serviceId >> 16n);
+  return portSpace && { portSpace, port: Number(serviceId & 0xffffn) };
 }
 
 export const IP_CM_HEADER_SIZE = 36;

@@ -51,3 +51,18 @@ const WORDS: Readonly<Record<number, string>> = {
 export function describeRejectReason(reason: number): string {
   return WORDS[reason] ?? "unknown reason";
 }
+
+/** The statuses of a SIDR_REP that we give or act on. */
+export const SidrStatus = { valid: 0, unsupported: 1, rejected: 2 } as const;
+
+const SIDR_WORDS: Readonly<Record<number, string>> = {
+  1: "no service has that port",
+  2: "the application refused",
+  3: "no QP available",
+  4: "redirection",
+  5: "unsupported class version",
+};
+
+export function describeSidrStatus(status: number): string {
+  return SIDR_WORDS[status] ?? "unknown status";
+}

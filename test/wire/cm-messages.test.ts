@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { decodeIpCmData, encodeIpCmData, PortSpace, portOfServiceId } from "../../src/wire/cm-ip.js";
+import { decodeIpCmData, encodeIpCmData, fromServiceId } from "../../src/wire/cm-ip.js";
 import { CM_LAYOUTS, decodeCmMessage, encodeCmMessage } from "../../src/wire/cm-messages.js";
 import { readMads } from "../support/cm-network.js";
 
@@ -31,8 +31,8 @@ describe("Linux's CM messages", () => {
 
   it("hold the values that rping and rdma_cm use", () => {
     const [request, reply, , disconnect] = messagesOf("roce-cm-rping.pcap");
-    expect(portOfServiceId(PortSpace.tcp, request.serviceId)).toBe(7174);
-    expect(portOfServiceId(PortSpace.udp, request.serviceId)).toBeUndefined();
+    expect(fromServiceId(request.serviceId)).toEqual({ portSpace: "tcp", port: 7174 });
+    expect(fromServiceId(request.serviceId + 0x10000n)).toBeUndefined();
     expect(request).toMatchObject({ responderResources: 1, initiatorDepth: 1, retryCount: 7, pkey: 0xffff });
     expect(request).toMatchObject({ localResponseTimeout: 20, maxCmRetries: 15, pathMtu: 5, ackTimeout: 17 });
     expect(reply).toMatchObject({ remoteCommId: request.localCommId, targetAckDelay: 15, rnrRetry: 7 });

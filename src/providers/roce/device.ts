@@ -2,7 +2,7 @@ import type { CounterName, Counters } from "../../base/counters.js";
 import { RdmaError } from "../../base/errors.js";
 import type { Random } from "../../base/random.js";
 import type { Cause } from "../../core/causes.js";
-import type { ProviderCmId } from "../../core/cm.js";
+import type { CmQpType, PortSpace, ProviderCmId } from "../../core/cm.js";
 import { LIMITS } from "../../core/limits.js";
 import type { DeviceAttributes, PortAttributes, ProviderPd, ProviderQpOptions } from "../../core/provider.js";
 import { PATH_MTUS, type PathMtu, type Route } from "../../core/qp-attributes.js";
@@ -108,8 +108,8 @@ export class RoceDevice extends SoftDevice {
     if (source.isIpv4 !== destination.isIpv4) throw refuse("use IPv4 at both ends, or IPv6 at both");
   }
 
-  createCmId(context: Context): ProviderCmId {
-    return this.gsi.connectionManager.createId(context);
+  createCmId(context: Context, portSpace?: PortSpace, qpType?: CmQpType): ProviderCmId {
+    return this.gsi.connectionManager.createId(context, portSpace, qpType);
   }
 
   receive(batch: PacketBatch): void {

@@ -1,18 +1,29 @@
 import { checkInteger, invalidArgument } from "../../../base/arguments.js";
 import { isRdmaError, RdmaError } from "../../../base/errors.js";
 import { Access } from "../../../core/access.js";
-import type { CmEvent, ConnectParameters, Endpoint, ProviderCmId } from "../../../core/cm.js";
+import {
+  type CmEvent,
+  type CmQpType,
+  type ConnectParameters,
+  checkPrivateData,
+  datagramParameters,
+  type Endpoint,
+  type PortSpace,
+  type ProviderCmId,
+  RDMA_UDP_QKEY,
+} from "../../../core/cm.js";
 import type { QpChange, Route } from "../../../core/qp-attributes.js";
 import { type Context, Resource } from "../../../core/resource.js";
-import type { IpCmData } from "../../../wire/cm-ip.js";
+import { encodeIpCmData, type IpCmData, toServiceId } from "../../../wire/cm-ip.js";
 import type { CmMessage } from "../../../wire/cm-messages.js";
-import { RejectReason } from "../../../wire/cm-reject.js";
+import { RejectReason, SidrStatus } from "../../../wire/cm-reject.js";
 import { IpAddress } from "../../../wire/ip-address.js";
 import { Conversation, type ConversationState } from "./conversation.js";
 import type { ConversationTable } from "./conversation-table.js";
 import type { CmHost } from "./host.js";
 import type { PortTable } from "./port-table.js";
-import { checkParameters, checkPrivateData, initAttributes } from "./terms.js";
+import { Resolution } from "./resolution.js";
+import { checkParameters, initAttributes } from "./terms.js";
 
 /** Linux's `net.rdma_ucm.max_backlog`. As there, it replaces a backlog that is larger, or not positive. */
 const MAX_BACKLOG = 1024;
@@ -27,7 +38,8 @@ const PEER_KNOWN: readonly State[] = ["requested", "responded", "accepted", "est
 /** What the ids of one device share. */
 export interface CmTables {
   readonly host: CmHost;
-  readonly ports: PortTable<RoceCmId>;
+  readonly ports: Readonly<Record<PortSpace, PortTable<RoceCmId>>>;
+  readonly resolutions: ConversationTable<Resolution>;
   readonly conversations: ConversationTable<Conversation>;
 }
 
@@ -39,6 +51,7 @@ export class RoceCmId extends Resource implements ProviderCmId {
   remote: Endpoint | undefined;
   #setup: SetupState = "idle";
   #conversation: Conversation | undefined;
+  #resolution: Resolution | undefined;
   #ackTimeout: number | undefined;
   #backlog = 0;
   readonly #unclaimed = new Set<RoceCmId>();
@@ -47,12 +60,14 @@ export class RoceCmId extends Resource implements ProviderCmId {
   constructor(
     context: Context,
     private readonly tables: CmTables,
+    readonly portSpace: PortSpace,
+    readonly qpType: CmQpType,
   ) {
     super("cm_id", context);
   }
 
   get state(): State {
-    return this.#conversation?.state ?? this.#setup;
+    return this.#conversation?.state ?? this.#resolution?.state ?? this.#setup;
   }
 
   bind({ address, port }: Endpoint): void {
@@ -65,7 +80,7 @@ export class RoceCmId extends Resource implements ProviderCmId {
         `${address} is not an address of this device; use ${addresses.join(" or ")}, or open a device on ${address}`,
       );
     }
-    this.local = { address, port: this.tables.ports.bind({ address, port }, this) };
+    this.local = { address, port: this.tables.ports[this.portSpace].bind({ address, port }, this) };
     this.#setup = "bound";
   }
 
@@ -77,11 +92,16 @@ export class RoceCmId extends Resource implements ProviderCmId {
   }
 
   /** Makes an id for a request to this listener, unless the backlog or the device is full. */
-  admit(request: CmMessage<"REQ">, { sourcePort, privateData }: IpCmData, local: Endpoint, peer: IpAddress): boolean {
+  admit(
+    request: CmMessage<"REQ" | "SIDR_REQ">,
+    { sourcePort, privateData }: IpCmData,
+    local: Endpoint,
+    peer: IpAddress,
+  ): boolean {
     if (this.#unclaimed.size >= this.#backlog) return false;
     let id: RoceCmId;
     try {
-      id = new RoceCmId(this.context, this.tables);
+      id = new RoceCmId(this.context, this.tables, this.portSpace, this.qpType);
     } catch (error) {
       if (isRdmaError(error, "ERR_RDMA_LIMIT")) return false;
       throw error;
@@ -90,7 +110,10 @@ export class RoceCmId extends Resource implements ProviderCmId {
     id.remote = { address: peer, port: sourcePort };
     id.#listener = this;
     this.#unclaimed.add(id);
-    const parameters = id.#converse({ source: local.address, destination: peer }).takeRequest(request, privateData);
+    const route = { source: local.address, destination: peer };
+    let parameters = datagramParameters(privateData);
+    if (request.kind === "REQ") parameters = id.#converse(route).takeRequest(request, privateData);
+    else id.#beginResolution(route).takeRequest(request);
     this.onEvent({ type: "connectRequest", id, parameters });
     return true;
   }
@@ -118,6 +141,10 @@ export class RoceCmId extends Resource implements ProviderCmId {
   }
 
   qpAttributes(state: "init" | "rtr" | "rts"): QpChange {
+    if (this.qpType === "ud") {
+      this.#checkState("get the attributes of", ["bound", "resolved", "connecting", "requested", "timewait", "closed"]);
+      return { state, port: 1, pkeyIndex: 0, qkey: RDMA_UDP_QKEY };
+    }
     const allowed: readonly State[] =
       state === "init" ? ["bound", "resolved", "connecting", ...PEER_KNOWN] : PEER_KNOWN;
     this.#checkState(`get the ${state.toUpperCase()} attributes of`, allowed);
@@ -126,16 +153,22 @@ export class RoceCmId extends Resource implements ProviderCmId {
 
   connect(parameters: ConnectParameters): void {
     this.#checkState("connect", ["resolved"]);
-    checkParameters("connect", parameters);
+    checkParameters(this.qpType, "connect", parameters);
     const [local, remote] = [this.local, this.remote] as Endpoint[];
-    this.#converse({ source: local.address, destination: remote.address }).connect(parameters, local.port, remote);
+    const route = { source: local.address, destination: remote.address };
+    const serviceId = toServiceId(this.portSpace, remote.port);
+    const privateData = encodeIpCmData({ ...route, sourcePort: local.port, privateData: parameters.privateData });
+    if (this.qpType === "ud") this.#beginResolution(route).ask(serviceId, privateData);
+    else this.#converse(route).connect(parameters, serviceId, privateData);
   }
 
   accept(parameters: ConnectParameters): void {
-    const conversation = this.#conversationIn("accept", ["requested"]);
-    checkParameters("accept", parameters);
+    this.#checkState("accept", ["requested"]);
+    checkParameters(this.qpType, "accept", parameters);
     this.claim();
-    conversation.accept(parameters);
+    const { qpNum, qkey, privateData } = parameters;
+    this.#conversation?.accept(parameters);
+    this.#resolution?.answer({ status: SidrStatus.valid, qpNum, qkey: qkey || RDMA_UDP_QKEY, privateData });
   }
 
   establish(): void {
@@ -143,23 +176,25 @@ export class RoceCmId extends Resource implements ProviderCmId {
   }
 
   reject(privateData: Uint8Array): void {
-    const conversation = this.#conversationIn("reject", ["requested", "responded"]);
-    checkPrivateData("reject", privateData);
+    this.#checkState("reject", ["requested", "responded"]);
+    checkPrivateData(this.qpType, "reject", privateData);
     this.claim();
-    conversation.reject(RejectReason.consumer, privateData);
+    this.#conversation?.reject(RejectReason.consumer, privateData);
+    this.#resolution?.answer({ status: SidrStatus.rejected, privateData });
   }
 
   disconnect(): void {
     this.checkOpen();
-    if (this.state === "disconnecting" || this.#conversation?.wasDisconnected) return;
+    if (this.#resolution !== undefined || this.state === "disconnecting" || this.#conversation?.wasDisconnected) return;
     this.#conversationIn("disconnect", ["accepted", "established"]).disconnect();
   }
 
   protected release(): void {
     this.claim();
     for (const id of this.#unclaimed) id.destroy();
-    if (this.local !== undefined) this.tables.ports.unbind(this.local.port, this);
+    if (this.local !== undefined) this.tables.ports[this.portSpace].unbind(this.local.port, this);
     this.#conversation?.abandon();
+    this.#resolution?.abandon();
     this.onDestroy();
   }
 
@@ -169,6 +204,12 @@ export class RoceCmId extends Resource implements ProviderCmId {
     conversation.terms.ackTimeout = this.#ackTimeout;
     this.#conversation = conversation;
     return conversation;
+  }
+
+  #beginResolution(route: Route): Resolution {
+    this.#resolution = new Resolution(this.tables.host, this.tables.resolutions, route);
+    this.#resolution.onEvent = (event) => this.onEvent(event);
+    return this.#resolution;
   }
 
   /** Prefers the destination itself, then an address that is as near or as far as it is. */

@@ -1,17 +1,23 @@
-import type { ProviderCmId } from "../../../core/cm.js";
+import type { CmQpType, Endpoint, PortSpace, ProviderCmId } from "../../../core/cm.js";
 import { PATH_MTUS } from "../../../core/qp-attributes.js";
 import type { Context } from "../../../core/resource.js";
-import { decodeIpCmData, PortSpace, portOfServiceId } from "../../../wire/cm-ip.js";
+import { decodeIpCmData, fromServiceId } from "../../../wire/cm-ip.js";
 import { type CmMessage, decodeCmMessage, encodeCmMessage, Subject, TRANSPORT_RC } from "../../../wire/cm-messages.js";
-import { RejectReason } from "../../../wire/cm-reject.js";
+import { RejectReason, SidrStatus } from "../../../wire/cm-reject.js";
 import type { IpAddress } from "../../../wire/ip-address.js";
 import { type CmTables, RoceCmId } from "./cm-id.js";
 import type { Conversation, ConversationMessage, Verdict } from "./conversation.js";
 import { ConversationTable, requestKey } from "./conversation-table.js";
 import type { CmHost } from "./host.js";
 import { PortTable } from "./port-table.js";
+import { replyTo } from "./resolution.js";
 
 export type { CmHost } from "./host.js";
+
+interface Service {
+  readonly listener: RoceCmId;
+  readonly local: Endpoint;
+}
 
 /** A device's connection manager: it takes what arrives on QP1 to the conversation or the listener that it is for. */
 export class ConnectionManager {
@@ -19,11 +25,17 @@ export class ConnectionManager {
 
   constructor(private readonly host: CmHost) {
     const random = (): number => host.random();
-    this.#tables = { host, ports: new PortTable(random), conversations: new ConversationTable(random) };
+    this.#tables = {
+      host,
+      ports: { tcp: new PortTable(random), udp: new PortTable(random), ib: new PortTable(random) },
+      conversations: new ConversationTable(random),
+      resolutions: new ConversationTable(random),
+    };
   }
 
-  createId(context: Context): ProviderCmId {
-    return new RoceCmId(context, this.#tables);
+  createId(context: Context, portSpace: PortSpace = "tcp", ibQpType: CmQpType = "rc"): ProviderCmId {
+    const qpTypes = { tcp: "rc", udp: "ud", ib: ibQpType } as const;
+    return new RoceCmId(context, this.#tables, portSpace, qpTypes[portSpace]);
   }
 
   /** Keeps no reference to `mad`. Whatever it cannot use, it counts. */
@@ -39,7 +51,8 @@ export class ConnectionManager {
 
   #dispatch(message: CmMessage | undefined, peer: IpAddress, local: IpAddress): Verdict {
     if (message === undefined) return "cm_malformed";
-    if (message.kind === "SIDR_REQ" || message.kind === "SIDR_REP") return "cm_unexpected";
+    if (message.kind === "SIDR_REQ") return this.#onServiceRequest(message, peer, local);
+    if (message.kind === "SIDR_REP") return this.#onServiceReply(message, peer);
     const conversation = this.#find(message, peer);
     if (conversation !== undefined) return conversation.receive(message);
     if (message.kind === "REQ") return this.#onRequest(message, peer, local);
@@ -64,18 +77,42 @@ export class ConnectionManager {
       this.#refuse(request, reason, peer, local);
       return verdict;
     };
-    const port = portOfServiceId(PortSpace.tcp, request.serviceId);
-    const listener = port === undefined ? undefined : this.#tables.ports.find({ address: local, port });
-    if (port === undefined || listener?.state !== "listening") {
-      return refuse(RejectReason.invalidServiceId, "cm_unexpected");
-    }
+    const service = this.#findService(request.serviceId, "rc", local);
+    if (service === undefined) return refuse(RejectReason.invalidServiceId, "cm_unexpected");
     if (request.transportType !== TRANSPORT_RC) return refuse(RejectReason.invalidTransportType, "cm_unexpected");
     if (request.pathMtu === 0 || request.pathMtu > PATH_MTUS.indexOf(this.host.pathMtu) + 1) {
       return refuse(RejectReason.invalidPathMtu, "cm_unexpected");
     }
     const data = decodeIpCmData(request.privateData);
     if (data === undefined) return refuse(RejectReason.unsupported, "cm_malformed");
-    return listener.admit(request, data, { address: local, port }, peer) ? "taken" : "cm_backlog_drop";
+    return service.listener.admit(request, data, service.local, peer) ? "taken" : "cm_backlog_drop";
+  }
+
+  #onServiceRequest(request: CmMessage<"SIDR_REQ">, peer: IpAddress, local: IpAddress): Verdict {
+    const known = this.#tables.resolutions.byRequest.get(requestKey(peer, request.requestId));
+    if (known !== undefined) return known.takeRepeatedRequest();
+    const refuse = (status: number, verdict: Verdict): Verdict => {
+      this.host.sendMad(local, peer, replyTo(request, { status }));
+      return verdict;
+    };
+    const service = this.#findService(request.serviceId, "ud", local);
+    if (service === undefined) return refuse(SidrStatus.unsupported, "cm_unexpected");
+    const data = decodeIpCmData(request.privateData);
+    if (data === undefined) return refuse(SidrStatus.rejected, "cm_malformed");
+    return service.listener.admit(request, data, service.local, peer) ? "taken" : "cm_backlog_drop";
+  }
+
+  #onServiceReply(reply: CmMessage<"SIDR_REP">, peer: IpAddress): Verdict {
+    const resolution = this.#tables.resolutions.byCommId.get(reply.requestId);
+    return resolution?.route.destination.equals(peer) ? resolution.takeReply(reply) : "cm_unexpected";
+  }
+
+  #findService(serviceId: bigint, qpType: CmQpType, address: IpAddress): Service | undefined {
+    const service = fromServiceId(serviceId);
+    if (service === undefined) return undefined;
+    const local = { address, port: service.port };
+    const listener = this.#tables.ports[service.portSpace].find(local);
+    return listener?.state === "listening" && listener.qpType === qpType ? { listener, local } : undefined;
   }
 
   /** Rejects without keeping any state, so a flood of these costs no memory. */

@@ -1,5 +1,5 @@
 import { Timer } from "../../../base/timers.js";
-import type { CmEvent, ConnectParameters, Endpoint } from "../../../core/cm.js";
+import type { CmEvent, ConnectParameters } from "../../../core/cm.js";
 import { PATH_MTUS, type Route } from "../../../core/qp-attributes.js";
 import { type CmDraft, type CmMessage, encodeCmMessage, Subject } from "../../../wire/cm-messages.js";
 import { RejectReason } from "../../../wire/cm-reject.js";
@@ -9,7 +9,7 @@ import { Resender } from "./resender.js";
 import { Terms } from "./terms.js";
 
 /** Longer than the gap between two repeats of a message, ours or Linux's. */
-const TIMEWAIT_MS = 5000;
+export const TIMEWAIT_MS = 5000;
 
 /** The time that our MRA asks for while the application decides: 69 s, as in Linux. */
 const SERVICE_TIMEOUT = 24;
@@ -62,8 +62,8 @@ export class Conversation {
     return this.#wasDisconnected;
   }
 
-  connect(parameters: ConnectParameters, localPort: number, remote: Endpoint): void {
-    this.#sendRequest(this.terms.request(parameters, localPort, remote));
+  connect(parameters: ConnectParameters, serviceId: bigint, privateData: Uint8Array): void {
+    this.#sendRequest(this.terms.request(parameters, serviceId, privateData));
   }
 
   takeRequest(request: CmMessage<"REQ">, privateData: Uint8Array): ConnectParameters {

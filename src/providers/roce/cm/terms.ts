@@ -1,11 +1,10 @@
-import { checkInteger, checkLimit, invalidArgument } from "../../../base/arguments.js";
-import { RdmaError } from "../../../base/errors.js";
+import { checkInteger, checkLimit } from "../../../base/arguments.js";
 import { Access, REMOTE_ACCESS } from "../../../core/access.js";
-import type { ConnectParameters, Endpoint } from "../../../core/cm.js";
+import { type CmQpType, type ConnectParameters, checkPrivateData } from "../../../core/cm.js";
 import { LIMITS } from "../../../core/limits.js";
 import { PATH_MTUS, type PathMtu, type QpChange, type Route } from "../../../core/qp-attributes.js";
-import { encodeIpCmData, IP_CM_HEADER_SIZE, PortSpace, toServiceId } from "../../../wire/cm-ip.js";
-import { CM_LAYOUTS, type CmMessage, TRANSPORT_RC } from "../../../wire/cm-messages.js";
+import { type CmMessage, TRANSPORT_RC } from "../../../wire/cm-messages.js";
+import { DEFAULT_PKEY } from "../../../wire/packet.js";
 import type { CmHost } from "./host.js";
 
 const MAX_24_BITS = 0xffffff;
@@ -19,28 +18,15 @@ const RESPONSE_TIMEOUT = 18;
 const MAX_CM_RETRIES = 15;
 
 const PERMISSIVE_LID = 0xffff;
-const DEFAULT_PKEY = 0xffff;
 const HOP_LIMIT = 64;
 
-const PRIVATE_DATA_LIMITS = {
-  connect: CM_LAYOUTS.REQ.privateData.length - IP_CM_HEADER_SIZE,
-  accept: CM_LAYOUTS.REP.privateData.length,
-  reject: CM_LAYOUTS.REJ.privateData.length,
-};
-
-export function checkPrivateData(action: keyof typeof PRIVATE_DATA_LIMITS, privateData: Uint8Array): void {
-  if (!(privateData instanceof Uint8Array)) throw invalidArgument("privateData", "a Uint8Array", privateData);
-  const limit = PRIVATE_DATA_LIMITS[action];
-  if (privateData.length <= limit) return;
-  throw new RdmaError(
-    "ERR_RDMA_LIMIT",
-    `privateData is ${privateData.length} bytes, past the limit of ${limit} for ${action}; send the rest as a message`,
-  );
-}
-
-export function checkParameters(action: "connect" | "accept", parameters: ConnectParameters): void {
-  checkPrivateData(action, parameters.privateData);
+export function checkParameters(qpType: CmQpType, action: "connect" | "accept", parameters: ConnectParameters): void {
+  checkPrivateData(qpType, action, parameters.privateData);
   checkInteger("qpNum", parameters.qpNum, 0, MAX_24_BITS);
+  if (qpType === "ud") {
+    checkInteger("qkey", parameters.qkey ?? 0, 0, 2 ** 32 - 1);
+    return;
+  }
   checkLimit("responderResources", parameters.responderResources, 0, LIMITS.maxRdAtomic);
   checkLimit("initiatorDepth", parameters.initiatorDepth, 0, LIMITS.maxRdAtomic);
   checkInteger("retryCount", parameters.retryCount, 0, 7);
@@ -82,12 +68,12 @@ export class Terms {
     this.#rqPsn = host.random() & MAX_24_BITS;
   }
 
-  request(parameters: ConnectParameters, sourcePort: number, remote: Endpoint): Offer<"REQ"> {
+  request(parameters: ConnectParameters, serviceId: bigint, privateData: Uint8Array): Offer<"REQ"> {
     const { source, destination } = this.route;
     this.#retryCount = parameters.retryCount;
     return {
       ...this.#offer(parameters),
-      serviceId: toServiceId(PortSpace.tcp, remote.port),
+      serviceId,
       transportType: TRANSPORT_RC,
       remoteResponseTimeout: RESPONSE_TIMEOUT,
       localResponseTimeout: RESPONSE_TIMEOUT,
@@ -101,7 +87,7 @@ export class Terms {
       remoteGid: destination,
       hopLimit: HOP_LIMIT,
       ackTimeout: this.ackTimeout || DEFAULT_ACK_TIMEOUT,
-      privateData: encodeIpCmData({ source, sourcePort, destination, privateData: parameters.privateData }),
+      privateData,
     };
   }
 
