@@ -13,6 +13,8 @@
         "native/addon/copy.c",
         "native/addon/crc32.c",
         "native/addon/crc32-kernels.c",
+        "native/addon/files.c",
+        "native/addon/guarded-copy.c",
         "native/addon/interfaces.c",
         "native/addon/pages.c",
         "native/addon/socket-address.c",

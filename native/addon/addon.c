@@ -9,6 +9,8 @@ void export_function(napi_env env, napi_value exports, const char *name, napi_ca
 NAPI_MODULE_INIT() {
   export_copy(env, exports);
   export_crc32(env, exports);
+  export_files(env, exports);
+  export_guarded_copy(env, exports);
   export_interfaces(env, exports);
   export_pages(env, exports);
   export_udp_batch(env, exports);

@@ -1,7 +1,10 @@
-// ArrayBuffers that are whole anonymous mappings, which a forked child does not inherit.
+// ArrayBuffers that are whole mappings, anonymous or of a file, which a forked child does not inherit.
 #include <errno.h>
+#include <linux/magic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/vfs.h>
+#include <unistd.h>
 #include <uv.h>
 
 #include "addon.h"
@@ -26,6 +29,26 @@ static void finalize(napi_env env, void *start, void *mapping) {
   free(mapping);
 }
 
+// Takes over what mmap returned, and gives the `length` bytes that start `skip` bytes into it.
+static napi_value adopt(napi_env env, struct mapping pages, size_t skip, size_t length) {
+  if (pages.start == MAP_FAILED) return throw_errno(env, "mmap", errno);
+  struct mapping *mapping = madvise(pages.start, pages.length, MADV_DONTFORK) == 0 ? malloc(sizeof *mapping) : NULL;
+  if (!mapping) {
+    int error = errno;
+    unmap(&pages);
+    return throw_errno(env, "madvise", error);
+  }
+  *mapping = pages;
+
+  // From here on the finalizer owns the mapping: Node calls it even when it refuses the length.
+  napi_value buffer;
+  if (napi_create_external_arraybuffer(env, (char *)pages.start + skip, length, finalize, mapping, &buffer) != napi_ok ||
+      !attach_record(env, buffer, &MAPPING_TAG, mapping)) {
+    return throw_out_of_range(env, "Node refused an ArrayBuffer over the pages");
+  }
+  return buffer;
+}
+
 static napi_value allocate_pages(napi_env env, napi_callback_info info) {
   struct call call;
   begin_call(&call, env, info);
@@ -33,22 +56,44 @@ static napi_value allocate_pages(napi_env env, napi_callback_info info) {
   if (call.failed) return NULL;
 
   void *start = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (start == MAP_FAILED) return throw_errno(env, "mmap", errno);
-  struct mapping *mapping = madvise(start, length, MADV_DONTFORK) == 0 ? malloc(sizeof *mapping) : NULL;
-  if (!mapping) {
-    int error = errno;
-    munmap(start, length);
-    return throw_errno(env, "madvise", error);
-  }
-  *mapping = (struct mapping){start, length};
+  return adopt(env, (struct mapping){start, length}, 0, length);
+}
 
-  // From here on the finalizer owns the mapping: Node calls it even when it refuses the length.
-  napi_value buffer;
-  if (napi_create_external_arraybuffer(env, start, length, finalize, mapping, &buffer) != napi_ok ||
-      !attach_record(env, buffer, &MAPPING_TAG, mapping)) {
-    return throw_out_of_range(env, "Node refused an ArrayBuffer over the pages");
-  }
-  return buffer;
+static size_t page_size_of(int fd) {
+  struct statfs system;
+  bool is_huge = fstatfs(fd, &system) == 0 && (uint32_t)system.f_type == HUGETLBFS_MAGIC;
+  return is_huge ? (size_t)system.f_bsize : (size_t)getpagesize();
+}
+
+static napi_value map_pages(napi_env env, napi_callback_info info) {
+  struct call call;
+  begin_call(&call, env, info);
+  int fd = take_int32(&call);
+  size_t offset = take_size(&call);
+  size_t length = take_size(&call);
+  int protection = take_bool(&call) ? PROT_READ | PROT_WRITE : PROT_READ;
+  if (call.failed) return NULL;
+
+  size_t page_size = page_size_of(fd);
+  size_t skip = offset % page_size;
+  size_t span = (skip + length + page_size - 1) / page_size * page_size;
+  void *start = mmap(NULL, span, protection, MAP_SHARED, fd, (off_t)(offset - skip));
+  return adopt(env, (struct mapping){start, span}, skip, length);
+}
+
+// Waits until a range of a mapped file is on its disk.
+static napi_value sync_pages(napi_env env, napi_callback_info info) {
+  struct call call;
+  begin_call(&call, env, info);
+  struct bytes bytes = take_bytes(&call);
+  size_t offset = take_size(&call);
+  size_t length = take_size(&call);
+  if (call.failed) return NULL;
+  if (!holds_range(bytes, (int64_t)offset, (int64_t)length)) return make_bool(env, false);
+
+  uint8_t *first = bytes.data + offset;
+  size_t skip = (uintptr_t)first % (size_t)getpagesize();
+  return make_bool(env, msync(first - skip, skip + length, MS_SYNC) == 0);
 }
 
 static napi_value free_pages(napi_env env, napi_callback_info info) {
@@ -77,6 +122,8 @@ static napi_value io_is_pending(napi_env env, napi_callback_info info) {
 
 void export_pages(napi_env env, napi_value exports) {
   export_function(env, exports, "allocatePages", allocate_pages, NULL);
+  export_function(env, exports, "mapPages", map_pages, NULL);
+  export_function(env, exports, "syncPages", sync_pages, NULL);
   export_function(env, exports, "freePages", free_pages, NULL);
   export_function(env, exports, "ioIsPending", io_is_pending, NULL);
 }

@@ -13,14 +13,26 @@ export interface OpenedSocket {
   readonly gro: boolean;
 }
 
+/** "memory" is a memfd or a file in tmpfs; "sealedMemory" is one that cannot shrink. */
+export type FileKind = "dmaBuf" | "sealedMemory" | "memory" | "disk" | "other";
+
 /** What native/addon exports. A failed system call throws an Error whose `code` names the errno. */
 export interface Addon {
   /** One function for each kernel that this processor can run. */
   readonly crc32: { readonly tables: Crc32Ranges; readonly clmul?: Crc32Ranges; readonly vpclmul?: Crc32Ranges };
   copyPieces(to: Uint8Array, from: Uint8Array, pieces: Float64Array, count: number): boolean;
   allocatePages(length: number): ArrayBuffer;
+  mapPages(fd: number, offset: number, length: number, writable: boolean): ArrayBuffer;
+  syncPages(bytes: Uint8Array, offset: number, length: number): boolean;
   freePages(buffer: ArrayBuffer): void;
   ioIsPending(): boolean;
+  copyGuarded(to: Uint8Array, from: Uint8Array, pieces: Float64Array, count: number): boolean;
+  createMemfd(length: number): number;
+  fileKind(fd: number): FileKind;
+  fileSize(fd: number): number;
+  duplicateFd(fd: number): number;
+  closeFd(fd: number): void;
+  syncDmaBuf(fd: number, writes: boolean, ends: boolean): boolean;
   watchFd(fd: number, onReadable: () => void): object;
   unwatchFd(watch: object): void;
   interfaceMtu(name: string): number;

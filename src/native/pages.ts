@@ -2,6 +2,7 @@ import { constants } from "node:buffer";
 import { checkLimit } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
 import { addon } from "./addon.js";
+import { withFiles } from "./files.js";
 
 /**
  * Zeroed memory in a mapping of its own: page-aligned, and left out of forked children. It is unmapped by
@@ -17,7 +18,18 @@ export function allocatePages(length: number): ArrayBuffer {
   }
 }
 
-/** Detaches a buffer from {@link allocatePages} and unmaps it at once. Does nothing to one that is detached already. */
+/**
+ * Like {@link allocatePages}, for bytes that are shared with a file, from any offset. It outlives `fd`. Writing to it
+ * unless `writable`, or touching what the file has lost, kills the process.
+ */
+export function mapPages(fd: number, offset: number, length: number, writable: boolean): ArrayBuffer {
+  checkLimit("length", length, 1, constants.MAX_LENGTH);
+  const use = writable ? "reading and writing" : "reading";
+  const problem = `cannot map ${length} bytes at offset ${offset} of fd ${fd}, which must allow ${use}`;
+  return withFiles(problem, (native) => native.mapPages(fd, offset, length, writable));
+}
+
+/** Detaches a buffer that was allocated or mapped here, and unmaps it at once. Does nothing to a detached one. */
 export function freePages(buffer: ArrayBuffer): void {
   if (buffer.byteLength === 0) return;
   if (addon) addon.freePages(buffer);

@@ -1,5 +1,8 @@
-import { checkInteger, checkOptionNames, invalidArgument } from "../base/arguments.js";
-import { type Memory, OwnedMemory } from "../core/memory.js";
+import { checkInteger, checkOptionNames, checkUint64, invalidArgument } from "../base/arguments.js";
+import { RdmaError } from "../base/errors.js";
+import { Access } from "../core/access.js";
+import { MappedMemory } from "../core/mapped-memory.js";
+import { type Memory, OwnedMemory, PAGE_SIZE } from "../core/memory.js";
 import type { ProviderPd, WindowType } from "../core/provider.js";
 import type { SrqCapacity } from "../core/queues.js";
 import { type AccessRights, REGION_RIGHTS, regionRightsToBits } from "./access-rights.js";
@@ -24,6 +27,52 @@ function regionRights(options: RegionOptions, localWriteByDefault: boolean): num
   checkOptionNames("A region's options", options, REGION_OPTION_NAMES);
   const { iova: _, ...rights } = options;
   return regionRightsToBits({ ...rights, localWrite: rights.localWrite ?? (localWriteByDefault || undefined) });
+}
+
+/** What `ibv_reg_dmabuf_mr` allows, and the rights to FLUSH. */
+export interface DmaBufRights extends Omit<AccessRights, "windowBind"> {
+  /** Allows the device to reorder accesses, which this one never does. */
+  readonly relaxedOrdering?: boolean;
+}
+
+export interface DmaBufOptions extends DmaBufRights {
+  /** A dma-buf, a memfd or a regular file. It stays the caller's, who may close it at once. */
+  readonly fd: number;
+  /** 0 by default. */
+  readonly offset?: number;
+  /** By default, all that follows `offset`. */
+  readonly length?: number;
+  /** It must lie as far into a page as `offset` does. By default a random one that does. */
+  readonly iova?: bigint;
+  /** The rights, which may also stand beside `fd`. */
+  readonly access?: DmaBufRights;
+}
+
+const DMA_BUF_RIGHTS = [...REGION_RIGHTS.filter((name) => name !== "windowBind"), "relaxedOrdering"];
+const DMA_BUF_OPTION_NAMES = ["fd", "offset", "length", "iova", "access", ...DMA_BUF_RIGHTS];
+
+function dmaBufRights(beside: DmaBufRights, access: DmaBufRights): number {
+  checkOptionNames("A dma-buf region's access", access, DMA_BUF_RIGHTS);
+  const given = [...Object.entries(beside), ...Object.entries(access)].filter(([, value]) => value !== undefined);
+  const rights = Object.fromEntries(given);
+  const disputed = given.find(([name, value]) => !value !== !rights[name]);
+  if (disputed !== undefined) {
+    throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `${disputed[0]} differs in access and beside it; give it once`);
+  }
+  const { relaxedOrdering: _, ...granted } = rights;
+  return regionRightsToBits(granted);
+}
+
+/** Returns how far into a page the region starts. */
+function checkPageOffset(offset: number, iova: bigint | undefined): bigint {
+  const wanted = BigInt(checkInteger("offset", offset, 0, Number.MAX_SAFE_INTEGER) % PAGE_SIZE);
+  if (iova === undefined) return wanted;
+  const actual = checkUint64("iova", iova) % BigInt(PAGE_SIZE);
+  if (actual === wanted) return wanted;
+  throw new RdmaError(
+    "ERR_RDMA_INVALID_ARGUMENT",
+    `iova 0x${iova.toString(16)} lies ${actual} bytes into a page, and offset ${offset} lies ${wanted}; they must agree`,
+  );
 }
 
 /** A protection domain (`ibv_pd`): a QP reaches only the regions of its own. */
@@ -51,6 +100,26 @@ export class ProtectionDomain extends Closeable {
   alloc(length: number, options: RegionOptions = {}): MemoryRegion {
     checkInteger("length", length, 0, Number.MAX_SAFE_INTEGER);
     return this.#register(regionRights(options, true), new OwnedMemory(length), options.iova);
+  }
+
+  /** `ibv_reg_dmabuf_mr`, which here also takes a memfd or a file. Nothing is copied, and the region outlives `fd`. */
+  regDmaBufMr(options: DmaBufOptions): MemoryRegion {
+    checkOptionNames("A dma-buf region's options", options, DMA_BUF_OPTION_NAMES);
+    const { fd, offset = 0, length, iova, access = {}, ...beside } = options;
+    const rights = dmaBufRights(beside, access);
+    const pageOffset = checkPageOffset(offset, iova);
+    const memory = new MappedMemory(fd, offset, length, (rights & (Access.localWrite | Access.flushPersistent)) !== 0);
+    if (rights & Access.flushPersistent && memory.persist === undefined) {
+      memory.release();
+      throw new RdmaError(
+        "ERR_RDMA_NOT_SUPPORTED",
+        `flushPersistent needs a file on a disk, and fd ${fd} is in memory`,
+      );
+    }
+    const region = this.#register(rights, memory, iova);
+    // The device's own choice starts a page.
+    if (iova === undefined) region.reregister({ iova: region.iova + pageOffset });
+    return region;
   }
 
   /** `ib_alloc_mr`: a region for fast registration, whose page list holds up to `maxPages`; 256 by default. */

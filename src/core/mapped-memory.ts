@@ -1,0 +1,103 @@
+import { checkInteger } from "../base/arguments.js";
+import { RdmaError } from "../base/errors.js";
+import { requireAddon } from "../native/addon.js";
+import { closeFd, duplicateFd, inspectFile, type MappableFile } from "../native/files.js";
+import { freePages, mapPages } from "../native/pages.js";
+import type { Memory } from "./memory.js";
+
+const NO_FD = -1;
+
+function checkRange(fd: number, size: number, offset: number, length: number | undefined): number {
+  checkInteger("offset", offset, 0, Number.MAX_SAFE_INTEGER);
+  if (length !== undefined) checkInteger("length", length, 1, Number.MAX_SAFE_INTEGER);
+  if (offset + (length ?? 1) <= size) return length ?? size - offset;
+  const range =
+    length === undefined ? `offset ${offset} leaves nothing` : `${length} bytes at offset ${offset} pass the end`;
+  throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `${range} of fd ${fd}, which has ${size} bytes`);
+}
+
+/** Where the furthest piece ends, by the offsets in one column. */
+function reachOf(pieces: Float64Array, count: number, column: number): number {
+  let reach = 0;
+  for (let row = 0; row < 3 * count; row += 3) reach = Math.max(reach, pieces[row + column] + pieces[row + 2]);
+  return reach;
+}
+
+/** Part of a dma-buf, memfd or file, mapped in place. No view of it leaves here, since touching one may raise SIGBUS. */
+export class MappedMemory implements Memory {
+  readonly length: number;
+  /** Only where there is a disk to reach, and a writable mapping for msync to act on. */
+  readonly persist?: (offset: number, length: number) => boolean;
+  readonly #addon = requireAddon("regDmaBufMr");
+  readonly #file: MappableFile;
+  readonly #offset: number;
+  readonly #writable: boolean;
+  readonly #bytes: Uint8Array<ArrayBuffer>;
+  /** Our own copy, if there is anything to ask of it. The mapping alone keeps the file alive. */
+  #fd = NO_FD;
+  #trouble: string | undefined;
+
+  /** `length` is by default all that follows `offset`. The caller keeps `fd`, and may close it. */
+  constructor(fd: number, offset: number, length: number | undefined, writable: boolean) {
+    this.#file = inspectFile(fd);
+    this.length = checkRange(fd, this.#file.size, offset, length);
+    this.#offset = offset;
+    this.#writable = writable;
+    this.#bytes = new Uint8Array(mapPages(fd, offset, this.length, writable));
+    try {
+      if (this.#file.kind !== "sealedMemory") this.#fd = duplicateFd(fd);
+    } catch (error) {
+      this.release();
+      throw error;
+    }
+    if (this.#file.kind === "disk" && writable) {
+      this.persist = (start, size) => this.#addon.syncPages(this.#bytes, start, size) && this.#holds(start + size);
+    }
+  }
+
+  /** Why the last copy failed. The next may work: a file can grow again, and a disk be cleared. */
+  get trouble(): string | undefined {
+    return this.#trouble;
+  }
+
+  read(into: Uint8Array, pieces: Float64Array, count: number): boolean {
+    return this.#copy(into, this.#bytes, pieces, count, false);
+  }
+
+  write(from: Uint8Array, pieces: Float64Array, count: number): boolean {
+    if (!this.#writable) return this.#fail("its fd was mapped read-only; register it anew with localWrite");
+    return this.#copy(this.#bytes, from, pieces, count, true);
+  }
+
+  release(): void {
+    freePages(this.#bytes.buffer);
+    if (this.#fd !== NO_FD) closeFd(this.#fd);
+    this.#fd = NO_FD;
+  }
+
+  #copy(to: Uint8Array, from: Uint8Array, pieces: Float64Array, count: number, writes: boolean): boolean {
+    this.#trouble = undefined;
+    if (!this.#sync(writes, false)) return false;
+    const copied = this.#addon.copyGuarded(to, from, pieces, count);
+    if (!this.#sync(writes, true)) return false;
+    // The rest of a file's last page raises no fault, so the size is asked too: afterwards, when no cut can slip by.
+    if (!this.#holds(reachOf(pieces, count, writes ? 0 : 1))) return false;
+    return copied || this.#fail("its file could not supply a page; the disk may be full or failing");
+  }
+
+  #sync(writes: boolean, ends: boolean): boolean {
+    if (this.#file.kind !== "dmaBuf" || this.#addon.syncDmaBuf(this.#fd, writes, ends)) return true;
+    return this.#fail("its dma-buf refused access by the CPU");
+  }
+
+  #holds(length: number): boolean {
+    if (!this.#file.canShrink) return true;
+    const size = this.#addon.fileSize(this.#fd);
+    return this.#offset + length <= size || this.#fail(`its file was cut from ${this.#file.size} bytes to ${size}`);
+  }
+
+  #fail(trouble: string): false {
+    this.#trouble = trouble;
+    return false;
+  }
+}
