@@ -6,6 +6,14 @@ export type { Connection, FenceOptions, SendOptions, WriteOptions } from "./conn
 export { type Listener, listen } from "./connection/listener.js";
 export type { AcceptOptions, ConnectionOptions, ConnectOptions, ListenOptions } from "./connection/options.js";
 export type { Message } from "./connection/receive-pool.js";
+export {
+  type PublishedService,
+  publishService,
+  type ResolvedService,
+  resolveService,
+  type ServiceOptions,
+} from "./connection/service.js";
+export { RDMA_UDP_QKEY } from "./core/cm.js";
 export { WcOpcode, WcStatus } from "./core/completion.js";
 export type { DeviceAttributes, PortAttributes } from "./core/provider.js";
 export type { PathMtu, QpState, QpType } from "./core/qp-attributes.js";
@@ -16,11 +24,13 @@ export type { CompletionQueue } from "./verbs/completion-queue.js";
 export { Completions } from "./verbs/completions.js";
 export { type Device, type DeviceEvent, type DeviceOptions, openDevice } from "./verbs/device.js";
 export type { FastRegion } from "./verbs/fast-region.js";
+export { type ForkStatus, forkStatus } from "./verbs/fork.js";
 export { type MemoryRegion, ScatterList } from "./verbs/memory-region.js";
 export type { MemoryWindow } from "./verbs/memory-window.js";
-export type { ProtectionDomain, RegionOptions } from "./verbs/protection-domain.js";
+export type { DmaBufOptions, DmaBufRights, ProtectionDomain, RegionOptions } from "./verbs/protection-domain.js";
 export type { QpAttributes, QpOptions } from "./verbs/qp-options.js";
 export type { QpConnectOptions, QpEndpoint, QueuePair } from "./verbs/queue-pair.js";
 export { RemoteRegion } from "./verbs/remote-region.js";
+export { createSharedBuffer, mapSharedBuffer, type SharedBuffer } from "./verbs/shared-buffer.js";
 export type { SharedReceiveQueue } from "./verbs/shared-receive-queue.js";
 export { GRH_LENGTH } from "./wire/grh.js";
