@@ -1,6 +1,6 @@
 import { closeSync } from "node:fs";
-import { freePages } from "../../native/pages.js";
-import { createSealedMemory, mapSharedPages } from "../../native/shared-pages.js";
+import { createSealedMemfd } from "../../native/files.js";
+import { freePages, mapPages } from "../../native/pages.js";
 import type { Call } from "../call.js";
 import { DoorbellPage } from "../protocol.js";
 
@@ -23,10 +23,10 @@ export class Doorbells {
     call: Call,
     private readonly ring: (handle: number) => void,
   ) {
-    const fd = createSealedMemory(DoorbellPage.size);
+    const fd = createSealedMemfd(DoorbellPage.size);
     call.replyFd = fd;
     call.afterReply = () => closeSync(fd);
-    this.#pages = mapSharedPages(fd, DoorbellPage.size);
+    this.#pages = mapPages(fd, 0, DoorbellPage.size, true);
     this.#words = new Int32Array(this.#pages);
     this.#bytes = new Uint8Array(this.#pages);
     this.#words[ASLEEP] = 1;

@@ -1,6 +1,6 @@
 import { closeSync } from "node:fs";
-import { freePages } from "../../native/pages.js";
-import { createSealedMemory, mapSharedPages } from "../../native/shared-pages.js";
+import { createSealedMemfd } from "../../native/files.js";
+import { freePages, mapPages } from "../../native/pages.js";
 import type { Call } from "../call.js";
 import { Errno } from "../errno.js";
 import type { ValueOf } from "../struct.js";
@@ -67,9 +67,9 @@ export class SharedRing {
     this.depth = ringDepth(depth);
     this.#slotSize = powerOfTwoFrom(Math.max(entrySize, MIN_SLOT_SIZE));
     const size = Math.ceil((RingHeader.size + (this.depth + 1) * this.#slotSize) / PAGE) * PAGE;
-    const fd = createSealedMemory(size);
+    const fd = createSealedMemfd(size);
     try {
-      this.#pages = mapSharedPages(fd, size);
+      this.#pages = mapPages(fd, 0, size, true);
     } catch (error) {
       closeSync(fd);
       throw error;
