@@ -3,7 +3,7 @@ import { RdmaError } from "../base/errors.js";
 import { IP_CM_HEADER_SIZE, type PortSpace } from "../wire/cm-ip.js";
 import { CM_LAYOUTS } from "../wire/cm-messages.js";
 import type { IpAddress } from "../wire/ip-address.js";
-import type { QpChange } from "./qp-attributes.js";
+import type { PathMtu, QpChange } from "./qp-attributes.js";
 import type { Resource } from "./resource.js";
 
 export type { PortSpace };
@@ -48,6 +48,14 @@ export interface Endpoint {
   readonly port: number;
 }
 
+/** With whom an id will share its port. */
+export interface PortSharing {
+  /** `RDMA_OPTION_ID_REUSEADDR`: with others that set this, as long as none of them listens. */
+  reuseAddress: boolean;
+  /** `RDMA_OPTION_ID_AFONLY`: with the other IP version. A wildcard then stands for its own version only. */
+  oneFamily: boolean;
+}
+
 /** `rdma_conn_param`. In an event, the two READ depths are already turned round to the receiver's point of view. */
 export interface ConnectParameters {
   readonly qpNum: number;
@@ -84,7 +92,7 @@ export type CmEvent =
     }
   /** The peer was silent, or refused a UD id with this `ib_cm_sidr_status`. */
   | { readonly type: "unreachable"; readonly refusal?: { readonly status: number; readonly privateData: Uint8Array } }
-  | { readonly type: "disconnected" }
+  | { readonly type: "disconnected"; readonly unanswered?: true }
   | { readonly type: "timewaitExit" };
 
 /**
@@ -101,6 +109,8 @@ export interface ProviderCmId extends Resource {
   readonly state: string;
   readonly local: Endpoint | undefined;
   readonly remote: Endpoint | undefined;
+  readonly pathMtu: PathMtu;
+  readonly sharing: PortSharing;
   /** Port 0 takes a free one. An unspecified address stands for all of the device's. */
   bind(local: Endpoint): void;
   /** Requests past the backlog are dropped, and their senders try again. */
@@ -120,7 +130,10 @@ export interface ProviderCmId extends Resource {
   accept(parameters: ConnectParameters): void;
   /** Ends the handshake after "connectResponse". */
   establish(): void;
-  reject(privateData: Uint8Array): void;
+  /** Ends the handshake after `accept` without the peer's RTU: `rdma_notify`. */
+  confirm(): void;
+  /** @param reason An `ib_cm_rej_reason`, "consumer defined" by default. */
+  reject(privateData: Uint8Array, reason?: number): void;
   /** Starts a disconnection, or answers the peer's. Either way there is one "disconnected" event, except for UD. */
   disconnect(): void;
 }

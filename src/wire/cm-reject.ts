@@ -8,6 +8,7 @@ export const RejectReason = {
   staleConnection: 10,
   invalidPathMtu: 26,
   consumer: 28,
+  vendorOptionUnsupported: 35,
 } as const;
 
 /** IBTA 12.6.7.2. */

@@ -8,11 +8,12 @@ import {
   checkPrivateData,
   datagramParameters,
   type Endpoint,
+  type PortSharing,
   type PortSpace,
   type ProviderCmId,
   RDMA_UDP_QKEY,
 } from "../../../core/cm.js";
-import type { QpChange, Route } from "../../../core/qp-attributes.js";
+import type { PathMtu, QpChange, Route } from "../../../core/qp-attributes.js";
 import { type Context, Resource } from "../../../core/resource.js";
 import { encodeIpCmData, type IpCmData, toServiceId } from "../../../wire/cm-ip.js";
 import type { CmMessage } from "../../../wire/cm-messages.js";
@@ -35,6 +36,10 @@ type State = SetupState | ConversationState;
 
 const PEER_KNOWN: readonly State[] = ["requested", "responded", "accepted", "established"];
 
+function checkUnicast(peer: IpAddress): void {
+  if (peer.isMulticast) throw invalidArgument("The peer's address", "a unicast address", String(peer));
+}
+
 /** What the ids of one device share. */
 export interface CmTables {
   readonly host: CmHost;
@@ -49,6 +54,7 @@ export class RoceCmId extends Resource implements ProviderCmId {
   onDestroy = (): void => {};
   local: Endpoint | undefined;
   remote: Endpoint | undefined;
+  readonly sharing: PortSharing = { reuseAddress: false, oneFamily: false };
   #setup: SetupState = "idle";
   #conversation: Conversation | undefined;
   #resolution: Resolution | undefined;
@@ -70,6 +76,10 @@ export class RoceCmId extends Resource implements ProviderCmId {
     return this.#conversation?.state ?? this.#resolution?.state ?? this.#setup;
   }
 
+  get pathMtu(): PathMtu {
+    return (this.#conversation?.terms ?? this.tables.host).pathMtu;
+  }
+
   bind({ address, port }: Endpoint): void {
     this.#checkState("bind", ["idle"]);
     checkInteger("port", port, 0, 0xffff);
@@ -87,6 +97,7 @@ export class RoceCmId extends Resource implements ProviderCmId {
   listen(backlog: number): void {
     this.#checkState("listen on", ["idle", "bound", "listening"]);
     if (this.local === undefined) this.bind(ANY_PORT);
+    this.tables.ports[this.portSpace].makeExclusive(this.local as Endpoint, this);
     this.#backlog = backlog > 0 ? Math.min(backlog, MAX_BACKLOG) : MAX_BACKLOG;
     this.#setup = "listening";
   }
@@ -126,7 +137,8 @@ export class RoceCmId extends Resource implements ProviderCmId {
   resolve({ address, port }: Endpoint): void {
     this.#checkState("resolve", ["idle", "bound"]);
     checkInteger("port", port, 0, 0xffff);
-    if (address.isMulticast) throw invalidArgument("The peer's address", "a unicast address", String(address));
+    // A UD id resolves a group to find the address from which to join it.
+    if (this.qpType !== "ud") checkUnicast(address);
     const source = this.#sourceToward(address);
     if (this.local === undefined) this.bind({ address: source, port: 0 });
     this.local = { address: source, port: (this.local as Endpoint).port };
@@ -155,6 +167,7 @@ export class RoceCmId extends Resource implements ProviderCmId {
     this.#checkState("connect", ["resolved"]);
     checkParameters(this.qpType, "connect", parameters);
     const [local, remote] = [this.local, this.remote] as Endpoint[];
+    checkUnicast(remote.address);
     const route = { source: local.address, destination: remote.address };
     const serviceId = toServiceId(this.portSpace, remote.port);
     const privateData = encodeIpCmData({ ...route, sourcePort: local.port, privateData: parameters.privateData });
@@ -175,11 +188,15 @@ export class RoceCmId extends Resource implements ProviderCmId {
     this.#conversationIn("establish", ["responded"]).establish();
   }
 
-  reject(privateData: Uint8Array): void {
+  confirm(): void {
+    this.#conversationIn("confirm", ["accepted"]).confirm();
+  }
+
+  reject(privateData: Uint8Array, reason: number = RejectReason.consumer): void {
     this.#checkState("reject", ["requested", "responded"]);
     checkPrivateData(this.qpType, "reject", privateData);
     this.claim();
-    this.#conversation?.reject(RejectReason.consumer, privateData);
+    this.#conversation?.reject(reason, privateData);
     this.#resolution?.answer({ status: SidrStatus.rejected, privateData });
   }
 

@@ -230,17 +230,17 @@ export class Conversation {
 
   #giveUp(): void {
     if (this.state === "disconnecting") {
-      this.#finishDisconnecting();
+      this.#finishDisconnecting({ unanswered: true });
       return;
     }
     this.reject(RejectReason.timeout);
     this.onEvent?.({ type: "unreachable" });
   }
 
-  #finishDisconnecting(): void {
+  #finishDisconnecting(how: { unanswered?: true } = {}): void {
     this.#wasDisconnected = true;
     this.#enter("timewait");
-    this.onEvent?.({ type: "disconnected" });
+    this.onEvent?.({ type: "disconnected", ...how });
   }
 
   #leaveTimewait(): void {

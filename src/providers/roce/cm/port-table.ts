@@ -1,6 +1,6 @@
 import { RdmaError } from "../../../base/errors.js";
 import type { Random } from "../../../base/random.js";
-import type { Endpoint } from "../../../core/cm.js";
+import type { Endpoint, PortSharing } from "../../../core/cm.js";
 import type { IpAddress } from "../../../wire/ip-address.js";
 
 /** Linux's default `ip_local_port_range`. */
@@ -13,7 +13,7 @@ interface Binding<Owner> {
 }
 
 /** Who holds which port, in one port space. */
-export class PortTable<Owner> {
+export class PortTable<Owner extends { readonly sharing: PortSharing }> {
   readonly #bindings = new Map<number, Binding<Owner>[]>();
 
   constructor(private readonly random: Random) {}
@@ -21,12 +21,7 @@ export class PortTable<Owner> {
   /** Returns the port, which is a free one if 0 was asked for. */
   bind({ address, port: wanted }: Endpoint, owner: Owner): number {
     const port = wanted || this.#freePort();
-    if (this.find({ address, port }) !== undefined) {
-      throw new RdmaError(
-        "ERR_RDMA_ADDRESS_IN_USE",
-        `RDMA port ${port} is in use on ${address}; close what holds it, or choose another (0 takes a free one)`,
-      );
-    }
+    this.#checkFree({ address, port }, owner, owner.sharing.reuseAddress);
     this.#bindings.set(port, [...(this.#bindings.get(port) ?? []), { address, owner }]);
     return port;
   }
@@ -37,10 +32,31 @@ export class PortTable<Owner> {
     else this.#bindings.delete(port);
   }
 
+  /** Ends the reuse of an address, as listening does. */
+  makeExclusive(local: Endpoint, owner: Owner): void {
+    this.#checkFree(local, owner, false);
+    owner.sharing.reuseAddress = false;
+  }
+
+  /** Who gets the requests for one of the device's addresses. */
   find({ address, port }: Endpoint): Owner | undefined {
-    const overlaps = (bound: IpAddress): boolean =>
-      bound.isUnspecified || address.isUnspecified || bound.equals(address);
-    return this.#bindings.get(port)?.find((binding) => overlaps(binding.address))?.owner;
+    const covers = ({ address: bound, owner }: Binding<Owner>): boolean =>
+      bound.isUnspecified ? bound.isIpv4 === address.isIpv4 || !owner.sharing.oneFamily : bound.equals(address);
+    return this.#bindings.get(port)?.find(covers)?.owner;
+  }
+
+  #checkFree({ address, port }: Endpoint, owner: Owner, reusing: boolean): void {
+    const conflicts = (other: Binding<Owner>): boolean => {
+      const { reuseAddress, oneFamily } = other.owner.sharing;
+      if (other.owner === owner || (reusing && reuseAddress)) return false;
+      if (oneFamily && owner.sharing.oneFamily && other.address.isIpv4 !== address.isIpv4) return false;
+      return other.address.isUnspecified || address.isUnspecified || other.address.equals(address);
+    };
+    if (!this.#bindings.get(port)?.some(conflicts)) return;
+    throw new RdmaError(
+      "ERR_RDMA_ADDRESS_IN_USE",
+      `RDMA port ${port} is in use on ${address}; close what holds it, or choose another (0 takes a free one)`,
+    );
   }
 
   #freePort(): number {
