@@ -2,6 +2,7 @@ import type { AsyncEvent } from "../core/events.js";
 import type { Provider } from "../core/provider.js";
 import type { Context } from "../core/resource.js";
 import type { UnixSocket } from "../native/unix-socket.js";
+import type { IpAddress } from "../wire/ip-address.js";
 import type { Call } from "./call.js";
 
 /** The program that opened a file, and the device as it sees it. */
@@ -10,6 +11,8 @@ export interface Opener {
   readonly provider: Provider;
   /** Makes a context that counts as this program's, and as its run's. The file closes it. */
   createContext(onEvent: (event: AsyncEvent) => void): Context;
+  /** Throws an RdmaError that names the cure, if the device has no way to `destination`. */
+  checkReaches?(destination: IpAddress): void;
   /** Tells the user, on the stderr of the program's run. */
   explain(message: string): void;
 }

@@ -12,11 +12,11 @@ import type {
 import type { Context, Resource } from "../../core/resource.js";
 import type { Call } from "../call.js";
 import type { Opener } from "../device-file.js";
+import { Handles } from "../handles.js";
 import { AddressSpaces } from "../process-memory.js";
 import { AsyncEventRecord } from "../uapi/verbs.js";
 import type { Doorbells } from "./doorbells.js";
 import { EventFile, EventSource } from "./event-file.js";
-import { Handles } from "./handles.js";
 import { type SharedRing, UnmappedRings } from "./shared-ring.js";
 
 /** `enum ibv_event_type`. */

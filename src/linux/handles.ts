@@ -1,4 +1,4 @@
-import { Errno } from "../errno.js";
+import { Errno } from "./errno.js";
 
 /** The small numbers by which a program names its objects of one kind. Freed ones are used again. */
 export class Handles<Entry> {

@@ -1,0 +1,105 @@
+// The life of an id, its options and its events.
+import type { CmQpType, PortSpace } from "../../core/cm.js";
+import { Errno } from "../errno.js";
+import { Token } from "../protocol.js";
+import { type CType, s32, u8, viewOf } from "../struct.js";
+import {
+  CreateId,
+  CreateIdResponse,
+  DestroyId,
+  DestroyIdResponse,
+  EventResponse,
+  GetEvent,
+  IdOption,
+  MigrateId,
+  MigrateIdResponse,
+  PortSpaceCode,
+  SetOption,
+} from "../uapi/cm.js";
+import { action, type Handlers, query } from "./command.js";
+import { UserId } from "./user-id.js";
+
+const PORT_SPACES: Readonly<Record<number, PortSpace>> = {
+  [PortSpaceCode.tcp]: "tcp",
+  [PortSpaceCode.udp]: "udp",
+  [PortSpaceCode.ib]: "ib",
+};
+
+/** By `enum ibv_qp_type`. */
+const QP_TYPES: Readonly<Record<number, CmQpType>> = { 2: "rc", 4: "ud" };
+
+const ID_LEVEL = 0;
+
+const OPTIONS: Readonly<Record<number, { type: CType<number>; set(id: UserId, value: number): void }>> = {
+  [IdOption.typeOfService]: {
+    type: u8,
+    set(id, value) {
+      id.typeOfService = value;
+    },
+  },
+  [IdOption.reuseAddress]: {
+    type: s32,
+    set({ cm }, value) {
+      if (value ? cm.state === "listening" : cm.state !== "idle") throw new Errno("EINVAL");
+      cm.sharing.reuseAddress = value !== 0;
+    },
+  },
+  [IdOption.oneFamily]: {
+    type: s32,
+    set(id, value) {
+      if (id.cm.state !== "idle" && id.cm.state !== "bound") throw new Errno("EINVAL");
+      id.oneFamily = value !== 0;
+      id.cm.sharing.oneFamily = id.oneFamily;
+    },
+  },
+  [IdOption.ackTimeout]: {
+    type: u8,
+    set(id, value) {
+      if (id.isDatagram) throw new Errno("EINVAL");
+      id.cm.setAckTimeout(value);
+    },
+  },
+};
+
+export const idCommands: Handlers = {
+  CREATE_ID: query(CreateId, CreateIdResponse, (channel, { uid, ps, qp_type }) => {
+    if (ps === PortSpaceCode.ipoib) {
+      channel.opener.explain("rdma_create_id: RDMA_PS_IPOIB needs an InfiniBand subnet; on RoCE use RDMA_PS_UDP");
+      throw new Errno("EOPNOTSUPP");
+    }
+    const portSpace = PORT_SPACES[ps];
+    if (portSpace === undefined) throw new Errno("EINVAL");
+    if (portSpace === "ib" && QP_TYPES[qp_type] === undefined) throw new Errno("EOPNOTSUPP");
+    const cm = channel.opener.provider.createCmId(channel.context, portSpace, QP_TYPES[qp_type]);
+    return { id: new UserId(channel, cm, uid).handle };
+  }),
+
+  DESTROY_ID: query(DestroyId, DestroyIdResponse, (channel, command) => {
+    const id = UserId.on(channel, command.id);
+    id.cm.destroy();
+    return { events_reported: id.eventsReported };
+  }),
+
+  MIGRATE_ID: query(MigrateId, MigrateIdResponse, (channel, command, call) => {
+    const fd = call.fdOf(command.fd);
+    const id = UserId.withHandle(command.id);
+    const from = id.channel;
+    if (!from.isOpenAs(fd)) throw new Errno("EINVAL");
+    id.migrate(channel);
+    from.recallToken(call, Token.attached);
+    return { events_reported: id.eventsReported };
+  }),
+
+  SET_OPTION: action(SetOption, (channel, { id: handle, level, optname, optval, optlen }, call) => {
+    const id = UserId.on(channel, handle);
+    const option = level === ID_LEVEL ? OPTIONS[optname] : undefined;
+    if (option === undefined) throw new Errno("ENOSYS");
+    if (optlen !== option.type.size) throw new Errno("EINVAL");
+    option.set(id, option.type.read(viewOf(call.copyIn(optval, optlen)), 0));
+  }),
+
+  GET_EVENT: query(GetEvent, EventResponse, (channel) => {
+    const event = channel.oldest();
+    return event.owner.report(event);
+  }),
+};
