@@ -24,6 +24,32 @@
         "native/addon/process-memory.c",
         "native/addon/watch.c"
       ]
+    },
+    {
+      "target_name": "softverbs-preload",
+      "type": "shared_library",
+      "product_prefix": "",
+      "ldflags": ["-Wl,--as-needed", "-Wl,-z,defs", "-Wl,-z,now"],
+      "libraries": ["-ldl", "-pthread"],
+      "sources": [
+        "native/preload/daemon.c",
+        "native/preload/device-hooks.c",
+        "native/preload/doorbell.c",
+        "native/preload/exchange.c",
+        "native/preload/fd-hooks.c",
+        "native/preload/fd-table.c",
+        "native/preload/hook.c",
+        "native/preload/libfabric-hooks.c",
+        "native/preload/netlink-hooks.c",
+        "native/preload/open-hooks.c",
+        "native/preload/path-hooks.c",
+        "native/preload/paths.c",
+        "native/preload/polling.c",
+        "native/preload/registration.c",
+        "native/preload/settings.c",
+        "native/preload/stat-hooks.c",
+        "native/preload/verbs-hooks.c"
+      ]
     }
   ]
 }

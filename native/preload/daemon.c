@@ -1,0 +1,123 @@
+#include "daemon.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <time.h>
+
+#include "exchange.h"
+#include "fd-table.h"
+#include "kernel.h"
+#include "settings.h"
+
+// Closes `fd`. Without doorbells, posts still work, as commands.
+static struct doorbells *map_doorbells(int fd) {
+  long address = KERNEL(mmap, NULL, sizeof(struct doorbells), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0L);
+  KERNEL(close, fd);
+  return address < 0 ? NULL : (struct doorbells *)address;
+}
+
+static int introduce(int file, enum file_kind kind) {
+  const struct settings *given = settings();
+  if (KERNEL_UNINTERRUPTED(connect, file, &given->daemon, sizeof given->daemon) < 0) return -ENODEV;
+
+  struct question question = {.kind = REQUEST_OPEN, .argument = kind, .body = {(void *)given->run, strlen(given->run)}};
+  struct answer answer;
+  int error = ask(file, &question, &answer);
+  if (error) return error == -EIO ? -ENODEV : error;
+
+  struct doorbells *doorbells = answer.fd == NO_FD ? NULL : map_doorbells(answer.fd);
+  error = remember_fd(file, kind, doorbells);
+  if (error && doorbells) KERNEL(munmap, doorbells, sizeof *doorbells);
+  return error;
+}
+
+int daemon_open(enum file_kind kind, int flags) {
+  int file = KERNEL(socket, AF_UNIX, SOCK_SEQPACKET | (flags & O_CLOEXEC ? SOCK_CLOEXEC : 0), 0);
+  if (file < 0) return file;
+  int error = introduce(file, kind);
+  if (error) {
+    KERNEL(close, file);
+    return error;
+  }
+  if (flags & O_NONBLOCK) KERNEL(fcntl, file, F_SETFL, (long)O_NONBLOCK);
+  return file;
+}
+
+static int copy_out(const struct answer *answer) {
+  size_t offset = 0;
+  for (uint32_t left = answer->reply.copy_count; left > 0; left--) {
+    struct copy_out copy;
+    if (offset + sizeof copy > answer->copies_length) return -EIO;
+    memcpy(&copy, answer->copies + offset, sizeof copy);
+    offset += sizeof copy;
+    if (offset + copy.length > answer->copies_length) return -EIO;
+
+    char *destination = (char *)(uintptr_t)copy.address;
+    if (!destination) return -EFAULT;
+    memcpy(destination, answer->copies + offset, copy.length);
+    if (copy.fd_offset != NO_FD) memcpy(destination + copy.fd_offset, &answer->fd, sizeof answer->fd);
+    offset += (copy.length + 7) & ~7u;
+  }
+  return 0;
+}
+
+static void take_token(int file) {
+  char token;
+  KERNEL(recvfrom, file, &token, sizeof token, MSG_DONTWAIT, NULL, NULL);
+}
+
+// libc's recv does all that a blocking write would: it heeds O_NONBLOCK and SA_RESTART, and can be cancelled.
+static int await_token(int file) {
+  char token;
+  ssize_t length = recv(file, &token, sizeof token, MSG_PEEK);
+  if (length > 0) return 0;
+  return length == 0 || errno == ECONNRESET ? -EIO : -errno;
+}
+
+int daemon_write(int file, const void *bytes, size_t length, struct attached_fd attached) {
+  struct question question = {REQUEST_WRITE, length, .body = {(void *)bytes, length}, .attached = attached};
+  struct answer answer;
+  const struct reply *reply = &answer.reply;
+  for (;;) {
+    int error = ask(file, &question, &answer);
+    if (reply->tokens & TAKE_TOKEN) take_token(file);
+    if (reply->tokens & TAKE_ATTACHED_TOKEN) take_token(question.attached.fd);
+    if (error) return error;
+
+    switch (reply->kind) {
+      case REPLY_DONE:
+        error = copy_out(&answer);
+        if (error && answer.fd != NO_FD) KERNEL(close, answer.fd);
+        return error;
+      case REPLY_NEEDS_FD:
+        question.attached = (struct attached_fd){ATTACHED_REQUESTED, (int)reply->argument};
+        break;
+      case REPLY_NEEDS_BYTES:
+        question.supplement = (struct iovec){(void *)(uintptr_t)reply->argument, reply->length};
+        break;
+      case REPLY_WOULD_BLOCK:
+        error = await_token(file);
+        if (error) return error;
+        break;
+      default:
+        return -EIO;
+    }
+  }
+}
+
+int daemon_map(int file, uint64_t offset) {
+  struct answer answer;
+  int error = ask(file, &(struct question){.kind = REQUEST_MAP, .argument = offset}, &answer);
+  if (error) return error;
+  return answer.fd == NO_FD ? -EIO : answer.fd;
+}
+
+int daemon_wake(int file) { return tell(file, &(struct question){.kind = REQUEST_WAKE}); }
+
+bool daemon_is_gone(int file) {
+  struct pollfd watched = {.fd = file};
+  return KERNEL(ppoll, &watched, 1L, &(struct timespec){0}, NULL, 0L) > 0 && watched.revents & POLLHUP;
+}

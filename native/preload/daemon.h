@@ -1,0 +1,27 @@
+// Requests to the daemon. Each returns a negative errno if it fails, which is EIO once the daemon has gone.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "protocol.h"
+
+struct attached_fd {
+  enum attachment what;
+  int fd;
+};
+
+#define NOTHING_ATTACHED ((struct attached_fd){ATTACHED_NOTHING, NO_FD})
+
+// Returns an fd, which is in the fd table. Of `flags`, O_CLOEXEC and O_NONBLOCK count. ENODEV if there is no daemon.
+int daemon_open(enum file_kind kind, int flags);
+
+// Carries out a command, with its effects on our memory. Only a wait for an event can be interrupted or cancelled.
+int daemon_write(int file, const void *bytes, size_t length, struct attached_fd attached);
+
+// Returns the fd to map in place of `file` at `offset`.
+int daemon_map(int file, uint64_t offset);
+
+int daemon_wake(int file);
+
+bool daemon_is_gone(int file);

@@ -1,0 +1,34 @@
+// What a program does with an open device file. Its ioctls need no hook: a socket answers them with ENOTTY.
+#include <sys/mman.h>
+
+#include "daemon.h"
+#include "doorbell.h"
+#include "hook.h"
+#include "kernel.h"
+#include "paths.h"
+#include "registration.h"
+
+HOOK(ssize_t, write, int fd, const void *bytes, size_t length) {
+  if (ring_doorbell(fd, bytes, length)) return length;
+  const struct device_node *node = node_of_fd(fd);
+  if (!node) return NEXT(write)(fd, bytes, length);
+
+  int old_errno = errno;
+  int error = node->kind == FILE_UVERBS && is_registration(bytes, length)
+                  ? register_memory(fd, bytes, length)
+                  : daemon_write(fd, bytes, length, NOTHING_ATTACHED);
+  return to_libc(error ? error : (long)length, old_errno);
+}
+
+HOOK(void *, mmap, void *address, size_t length, int protection, int flags, int fd, off_t offset) {
+  // An allocator that is starting up may be the caller, and dlsym may call the allocator.
+  if (!next_mmap && flags & MAP_ANONYMOUS) return (void *)syscall(SYS_mmap, address, length, protection, flags, fd, offset);
+  if (flags & MAP_ANONYMOUS || !node_of_fd(fd)) return NEXT(mmap)(address, length, protection, flags, fd, offset);
+
+  int ring = daemon_map(fd, offset);
+  if (ring < 0) return (void *)to_libc(ring, 0);
+  void *mapped = NEXT(mmap)(address, length, protection, flags, ring, 0);
+  KERNEL(close, ring);
+  return mapped;
+}
+ALSO_AS(mmap64, mmap);

@@ -1,0 +1,25 @@
+// One request and its reply, whatever signals arrive and whether or not the file is non-blocking.
+#pragma once
+
+#include <sys/uio.h>
+
+#include "daemon.h"
+
+struct question {
+  enum request_kind kind;
+  uint64_t argument;
+  struct iovec body, supplement;
+  struct attached_fd attached;
+};
+
+struct answer {
+  struct reply reply;
+  char copies[MAX_MESSAGE - sizeof(struct reply)];
+  size_t copies_length;
+  // The caller's to close; or NO_FD.
+  int fd;
+};
+
+// These return 0, or a negative errno: ours, or the one in the reply.
+int tell(int file, const struct question *question);
+int ask(int file, const struct question *question, struct answer *answer);

@@ -1,0 +1,33 @@
+// How this library stands in for a function of libc, and reaches the one that it hides.
+#pragma once
+
+#include <errno.h>
+
+// A hook's C name differs from its symbol, so that libc's headers cannot rename it, inline it or call its path non-null.
+#define EXPORT(type, name, ...)                                                              \
+  __attribute__((visibility("default"))) type hook_##name(__VA_ARGS__) __asm__(#name);      \
+  type hook_##name(__VA_ARGS__)
+
+// NEXT(name) is found at load, since dlsym is not safe in a signal handler; or on first use, if that comes sooner.
+#define HOOK(type, name, ...)                                                                \
+  static type (*_Atomic next_##name)(__VA_ARGS__);                                           \
+  __attribute__((constructor)) static void find_##name(void) { next_##name = find_next(#name); } \
+  EXPORT(type, name, __VA_ARGS__)
+
+#define NEXT(name) (next_##name ? next_##name : (find_##name(), next_##name))
+
+// With 64-bit pointers, the large-file form of a function is the function itself.
+#define ALSO_AS(other, name) \
+  extern __typeof__(hook_##name) hook_##other __asm__(#other) __attribute__((alias(#name), visibility("default")))
+
+// Unlike the default model, this never allocates.
+#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+// NULL if there is none. It leaves no trace in errno or dlerror.
+void *find_next(const char *name);
+
+// Inside the library a failure is a negative errno, as in the kernel. This ends a hook that began with `old_errno`.
+static inline long to_libc(long result, int old_errno) {
+  errno = result < 0 ? (int)-result : old_errno;
+  return result < 0 ? -1 : result;
+}
