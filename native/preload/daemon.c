@@ -24,6 +24,7 @@ static int introduce(int file, enum file_kind kind) {
   if (KERNEL_UNINTERRUPTED(connect, file, &given->daemon, sizeof given->daemon) < 0) return -ENODEV;
 
   struct question question = {.kind = REQUEST_OPEN, .argument = kind, .body = {(void *)given->run, strlen(given->run)}};
+  if (kind == FILE_RDMA_CM) question.attached = (struct attached_fd){ATTACHED_REQUESTED, file};
   struct answer answer;
   int error = ask(file, &question, &answer);
   if (error) return error == -EIO ? -ENODEV : error;

@@ -20,6 +20,7 @@ enum { MAX_MESSAGE = 8192 };
 enum request_kind {
   // The first on a connection. `argument` is a `file_kind`, and the body is the value of RUN_VARIABLE. The reply to
   // FILE_UVERBS carries the fd of a `struct doorbells`. After FILE_NETLINK, bare netlink messages follow, both ways.
+  // FILE_RDMA_CM attaches the connection itself, so that the daemon can recognise it in a MIGRATE_ID.
   REQUEST_OPEN = 1,
   // A write(). `argument` is its length. The body is its bytes, and then any that REPLY_NEEDS_BYTES asked for.
   REQUEST_WRITE,

@@ -4,7 +4,6 @@ import type { UnixSocket } from "../../native/unix-socket.js";
 import { type Call, WOULD_BLOCK } from "../call.js";
 import type { Opener } from "../device-file.js";
 import { Errno } from "../errno.js";
-import { Attachment } from "../protocol.js";
 import type { QueuedEvent } from "./user-id.js";
 
 /** A peer can cause only a few events for each id. This bounds those that a program can cause for itself. */
@@ -22,7 +21,7 @@ export class Channel {
   readonly context: Context;
   readonly #events = new Set<QueuedEvent>();
   /** Of the program's end of the socket. */
-  readonly #identity: string | undefined;
+  readonly #identity: string;
   #tokenSent = false;
 
   constructor(
@@ -30,7 +29,7 @@ export class Channel {
     private readonly socket: UnixSocket,
     opening: Call,
   ) {
-    this.#identity = opening.attachment === Attachment.requested ? identityOf(opening.attachedFd) : undefined;
+    this.#identity = identityOf(opening.attachedFd);
     this.context = opener.createContext(() => {});
   }
 
