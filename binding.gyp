@@ -21,6 +21,7 @@
         "native/addon/udp-batch.c",
         "native/addon/udp-socket.c",
         "native/addon/unix-socket.c",
+        "native/addon/process.c",
         "native/addon/process-memory.c",
         "native/addon/watch.c"
       ]

@@ -16,6 +16,7 @@ NAPI_MODULE_INIT() {
   export_udp_batch(env, exports);
   export_udp_socket(env, exports);
   export_unix_socket(env, exports);
+  export_process(env, exports);
   export_process_memory(env, exports);
   export_watch(env, exports);
   return exports;

@@ -16,5 +16,6 @@ void export_pages(napi_env env, napi_value exports);
 void export_udp_batch(napi_env env, napi_value exports);
 void export_udp_socket(napi_env env, napi_value exports);
 void export_unix_socket(napi_env env, napi_value exports);
+void export_process(napi_env env, napi_value exports);
 void export_process_memory(napi_env env, napi_value exports);
 void export_watch(napi_env env, napi_value exports);

@@ -26,6 +26,14 @@ static napi_value interface_mtu(napi_env env, napi_callback_info info) {
   return error ? throw_errno(env, "ioctl", error) : make_int32(env, request.ifr_mtu);
 }
 
+static napi_value interface_index(napi_env env, napi_callback_info info) {
+  struct call call;
+  char name[IF_NAMESIZE];
+  begin_call(&call, env, info);
+  take_string(&call, name, sizeof name);
+  return call.failed ? NULL : make_int32(env, (int32_t)if_nametoindex(name));
+}
+
 // Connecting a UDP socket chooses a route and a source address, and sends nothing.
 static napi_value source_address_for(napi_env env, napi_callback_info info) {
   struct call call;
@@ -51,5 +59,6 @@ static napi_value source_address_for(napi_env env, napi_callback_info info) {
 
 void export_interfaces(napi_env env, napi_value exports) {
   export_function(env, exports, "interfaceMtu", interface_mtu, NULL);
+  export_function(env, exports, "interfaceIndex", interface_index, NULL);
   export_function(env, exports, "sourceAddressFor", source_address_for, NULL);
 }

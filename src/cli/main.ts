@@ -4,11 +4,13 @@ import { Command, CommanderError } from "commander";
 import { ExitStatus, printError } from "./output.js";
 import { addPerfCommand } from "./perf/command.js";
 import { addPingCommand } from "./ping.js";
+import { addRunCommand } from "./run.js";
 
 const { version, description } = createRequire(import.meta.url)("../../package.json");
 
-// A reader that has seen enough, such as `head`, is no failure.
-for (const stream of [process.stdout, process.stderr]) {
+// A reader that has seen enough, such as `head`, is no failure. `run` leaves the streams to its command, since merely
+// opening one makes a pipe non-blocking for all who share it.
+for (const stream of process.argv[2] === "run" ? [] : [process.stdout, process.stderr]) {
   stream.on("error", (error: NodeJS.ErrnoException) => {
     if (error.code === "EPIPE") process.exit();
     if (stream === process.stdout) printError(error);
@@ -20,10 +22,12 @@ for (const stream of [process.stdout, process.stderr]) {
 const program = new Command("softverbs")
   .description(description)
   .version(version)
+  .enablePositionalOptions()
   .showHelpAfterError("Add --help to see the usage.")
   .configureOutput({ outputError: (text) => printError(text.replace(/^error: /, "").replace("\n(Did", " (Did")) })
   .exitOverride();
 
+addRunCommand(program);
 addPerfCommand(program);
 addPingCommand(program);
 

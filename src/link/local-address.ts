@@ -4,7 +4,7 @@ import { IpAddress } from "../wire/ip-address.js";
 
 const LOOPBACK_HOST_BITS = 0xffffff;
 
-function localAddresses(): { address: IpAddress; interfaceName: string }[] {
+export function localAddresses(): { address: IpAddress; interfaceName: string }[] {
   return Object.entries(networkInterfaces()).flatMap(([interfaceName, entries = []]) =>
     entries.map((entry) => ({ address: IpAddress.parse(entry.address), interfaceName })),
   );

@@ -15,9 +15,10 @@ export class LoopbackLink implements Link {
   #innerGoesFirst = false;
   #closed = false;
 
-  constructor(inner: Link) {
+  /** @param queueSize How many bytes may wait to be turned around. */
+  constructor(inner: Link, queueSize = inner.info.receiveBufferSize) {
     this.#inner = inner;
-    this.#queue = new PacketQueue(inner.info.receiveBufferSize);
+    this.#queue = new PacketQueue(queueSize);
   }
 
   get info(): LinkInfo {

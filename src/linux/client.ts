@@ -36,10 +36,22 @@ export class Client {
   }
 
   close(): void {
-    this.#file?.close();
-    this.#file = undefined;
-    this.socket.close();
-    this.onClose();
+    try {
+      this.#file?.close();
+    } finally {
+      this.#file = undefined;
+      this.socket.close();
+      this.onClose();
+    }
+  }
+
+  /** Serves what waits, so that a file whose program has ended is closed on return. */
+  catchUp(): void {
+    for (let left = MESSAGES_PER_TURN; left > 0 && this.#isOurs; left--) this.#read();
+  }
+
+  get #isOurs(): boolean {
+    return !this.socket.closed && (this.#opener === undefined || this.#file !== undefined);
   }
 
   #read(): void {
@@ -50,7 +62,7 @@ export class Client {
       const [replyFd, attachedFd] = message.fds;
       if (request !== undefined && replyFd !== undefined) {
         this.#serve(request, message.bytes.subarray(Request.size), new UnixSocket(replyFd), attachedFd);
-        if (this.#opener !== undefined && this.#file === undefined) return;
+        if (!this.#isOurs) return;
         continue;
       }
       for (const fd of message.fds) closeSync(fd);

@@ -49,7 +49,10 @@ export interface Addon {
     pieces: Float64Array,
     count: number,
   ): boolean;
+  lockFile(fd: number): void;
+  ignoreFromTerminal(signal: number): void;
   interfaceMtu(name: string): number;
+  interfaceIndex(name: string): number;
   sourceAddressFor(destination: string): string;
   udpOpen(address: string, port: number, bufferSize: number, wantsGro: boolean): OpenedSocket;
   udpClose(fd: number): void;

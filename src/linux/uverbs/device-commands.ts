@@ -21,7 +21,7 @@ const CAPABILITY_BITS = {
   flushPersistent: 39,
   atomicWrite: 40,
 };
-const CAPABILITIES = Object.values(CAPABILITY_BITS).reduce((all, bit) => all | (1n << BigInt(bit)), 0n);
+export const CAPABILITIES = Object.values(CAPABILITY_BITS).reduce((all, bit) => all | (1n << BigInt(bit)), 0n);
 
 /** Nothing is pinned, so paging on demand comes free: explicit and implicit, for every operation. */
 const Odp = { general: 0b11n, send: 1, recv: 2, write: 4, read: 8, atomic: 16, srqRecv: 32 } as const;
@@ -31,10 +31,10 @@ const DATAGRAM_ODP = Odp.send | Odp.recv | Odp.srqRecv;
 const VENDOR_ID = 0xffffff;
 const ATOMIC_HCA = 1;
 
-const PortState = { down: 1, active: 4 } as const;
-const PhysicalState = { down: 3, active: 5 } as const;
+export const PortState = { down: 1, active: 4 } as const;
+export const PhysicalState = { down: 3, active: 5 } as const;
 const LINK_LAYER_ETHERNET = 2;
-const CM_SUPPORTED = 1 << 16;
+export const CM_SUPPORTED = 1 << 16;
 const GRH_REQUIRED = 1;
 
 function deviceAttributes({ attributes: limits }: Provider): Initializer<ValueOf<typeof uapi.QueryDeviceResponse>> {

@@ -1,0 +1,73 @@
+import { writeSync } from "node:fs";
+import { constants } from "node:os";
+import { type Command, InvalidArgumentError } from "commander";
+import { DEVICE_NAME } from "../linux/daemon/control.js";
+import { addDeviceFlags, type DeviceFlags, toDeviceOptions } from "./flags.js";
+import { printable } from "./output.js";
+
+/** As in a shell. */
+const NOT_EXECUTABLE = 126;
+const NOT_FOUND = 127;
+const SIGNALLED = 128;
+
+const STDERR = 2;
+
+interface RunFlags extends DeviceFlags {
+  readonly name: string;
+  readonly private?: boolean;
+  readonly quiet?: boolean;
+}
+
+function parseName(text: string): string {
+  if (DEVICE_NAME.test(text)) return text;
+  throw new InvalidArgumentError("Give up to 63 letters, digits, dots, dashes and underscores, such as mlx5_0.");
+}
+
+function say(text: string): void {
+  try {
+    writeSync(STDERR, `softverbs: ${printable(text)}\n`);
+  } catch {
+    // A closed stderr is no reason to disturb the command.
+  }
+}
+
+function reportFailureToStart(file: string, error: NodeJS.ErrnoException): number {
+  const isMissing = error.code === "ENOENT" || file === "";
+  say(`${file}: ${isMissing ? "command not found" : `cannot be executed (${error.code})`}`);
+  return isMissing ? NOT_FOUND : NOT_EXECUTABLE;
+}
+
+/** Our parent should see what it would have seen of the command: a shell ends a loop only on a death by SIGINT. */
+function dieOf(signal: NodeJS.Signals): void {
+  process.exitCode = SIGNALLED + constants.signals[signal];
+  // Removing the last listener restores the default action, also of the signals that Node ignores or handles.
+  if (signal !== "SIGKILL") process.on(signal, () => {}).removeAllListeners(signal);
+  process.kill(process.pid, signal);
+}
+
+async function run(argv: string[], flags: RunFlags): Promise<void> {
+  const { launch } = await import("../linux/run/launch.js");
+  const { address, socketBufferSize } = toDeviceOptions(flags);
+  const device = { address, socketBufferSize, private: flags.private };
+  const outcome = await launch(argv, { name: flags.name, quiet: flags.quiet ?? false, device }, say);
+  if ("signal" in outcome) dieOf(outcome.signal);
+  else process.exitCode = "status" in outcome ? outcome.status : reportFailureToStart(argv[0], outcome.error);
+}
+
+export function addRunCommand(program: Command): void {
+  const command = program
+    .command("run")
+    .summary("give an unmodified RDMA program a device")
+    .description(
+      "Run a command with a RoCEv2 device that it and its children find through stock libibverbs and librdmacm. " +
+        "Runs of one user share the device, so a server under one reaches a client under another.",
+    )
+    .usage("[options] -- <command...>")
+    .argument("<command...>", "the command and its arguments")
+    .option("--name <name>", "what programs call the device", parseName, "rxe0")
+    .option("--private", "share the device with no other run")
+    .option("--quiet", "print no warnings or explanations")
+    .passThroughOptions()
+    .action(run);
+  addDeviceFlags(command);
+}

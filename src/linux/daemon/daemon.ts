@@ -1,0 +1,130 @@
+import { UnixSocket } from "../../native/unix-socket.js";
+import { Client, type ClientHost } from "../client.js";
+import { Errno } from "../errno.js";
+import { NetlinkSocket } from "../netlink/netlink-socket.js";
+import { FileKind } from "../protocol.js";
+import { openRdmaCmFile } from "../rdma-cm/rdma-cm-file.js";
+import { openUverbsFile } from "../uverbs/uverbs-file.js";
+import { ControlConnection, type RunSettings, type ToDaemon, type ToRun } from "./control.js";
+import type { DaemonFolder } from "./folder.js";
+import { Listener } from "./listener.js";
+import type { Program } from "./run.js";
+import { ServedDevice } from "./served-device.js";
+
+type RunConnection = ControlConnection<ToDaemon, ToRun>;
+
+/** A file or a netlink socket that some program holds. */
+interface OpenFile {
+  catchUp(): void;
+}
+
+/** Plays the kernel for as long as a run or an open file remains. */
+export class Daemon {
+  readonly #listeners: readonly Listener[];
+  /** Each with its run's id, once it has joined. */
+  readonly #connections = new Map<RunConnection, string | undefined>();
+  readonly #files = new Set<OpenFile>();
+  /** Opened by the first run to join, which is then the one to hear why that failed. */
+  #device: ServedDevice | undefined;
+
+  readonly #host: ClientHost = {
+    identify: (run, pid) => {
+      if (this.#device === undefined) throw new Errno("ENODEV");
+      return this.#device.identify(run, pid);
+    },
+    files: {
+      [FileKind.uverbs]: openUverbsFile,
+      [FileKind.rdmaCm]: openRdmaCmFile,
+      [FileKind.netlink]: (opener, socket) => {
+        const device = { name: (opener as Program).run.settings.name, provider: opener.provider };
+        this.#keep((onClose) => new NetlinkSocket(socket, device, onClose));
+        return undefined;
+      },
+    },
+  };
+
+  /** @param exit Ends the process. It is called with the folder gone. */
+  constructor(
+    private readonly folder: DaemonFolder,
+    control: UnixSocket,
+    private readonly exit: () => never,
+  ) {
+    this.#listeners = [
+      new Listener(control, (socket) => this.#greet(new ControlConnection(socket))),
+      new Listener(UnixSocket.listen(folder.device), (socket) => {
+        this.#keep((onClose) => new Client(socket, this.#host, onClose));
+      }),
+    ];
+  }
+
+  /** Carries on after a bug, since the programs that it did not touch would lose most by a crash. */
+  survive(error: Error): void {
+    const device = this.#device;
+    for (const run of device?.runs.values() ?? []) run.explain(`internal error; please report it: ${error.stack}`);
+    // The turn that was cut short had yet to ask for the next.
+    setTimeout(() => device?.machine.turn(), 10);
+  }
+
+  #keep(open: (onClose: () => void) => OpenFile): void {
+    const file = open(() => {
+      this.#files.delete(file);
+      setImmediate(() => this.#stopIfIdle());
+    });
+    this.#files.add(file);
+  }
+
+  #greet(connection: RunConnection): void {
+    this.#connections.set(connection, undefined);
+    connection.onMessage = (message) => {
+      if (message.type === "join") this.#join(connection, message.settings);
+      else this.#leave(connection);
+    };
+    connection.onClose = () => {
+      this.#forget(connection);
+      this.#stopIfIdle();
+    };
+  }
+
+  #join(connection: RunConnection, settings: RunSettings): void {
+    try {
+      this.#device ??= new ServedDevice(this.folder, settings.device);
+      const run = this.#device.admit(settings, (message) => connection.send(message));
+      this.#connections.set(connection, run);
+      connection.send({ type: "welcome", run });
+    } catch (error) {
+      connection.send({ type: "refusal", text: (error as Error).message });
+    }
+  }
+
+  #leave(connection: RunConnection): void {
+    for (const listener of this.#listeners) listener.acceptWaiting();
+    for (const file of this.#files) file.catchUp();
+    this.#forget(connection);
+    this.#stopIfIdle(() => connection.send({ type: "farewell", last: true }));
+    connection.send({ type: "farewell", last: false });
+    connection.close();
+  }
+
+  #forget(connection: RunConnection): void {
+    const run = this.#connections.get(connection);
+    if (run !== undefined) this.#device?.dismiss(run);
+    this.#connections.delete(connection);
+  }
+
+  get #isIdle(): boolean {
+    return this.#connections.size === 0 && this.#files.size === 0;
+  }
+
+  #stopIfIdle(beforeExit?: () => void): void {
+    if (!this.#isIdle) return;
+    this.folder.locked(() => {
+      // A run connects under the lock, so it is either waiting by now or will find no daemon.
+      for (const listener of this.#listeners) listener.acceptWaiting();
+      if (!this.#isIdle) return;
+      this.#device?.machine.close();
+      this.folder.remove();
+      beforeExit?.();
+      this.exit();
+    });
+  }
+}

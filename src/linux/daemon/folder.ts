@@ -1,0 +1,129 @@
+// Where runs and their daemon meet. A daemon is started and stopped only under its folder's lock.
+import { closeSync, constants, fstatSync, lstatSync, mkdirSync, openSync, readdirSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { basename, dirname, join, resolve } from "node:path";
+import { RdmaError } from "../../base/errors.js";
+import { lockFile } from "../../native/process.js";
+import { UnixSocket } from "../../native/unix-socket.js";
+
+export const OWN_UID = process.geteuid?.();
+
+const PREFIX = `softverbs-${OWN_UID}-`;
+const OWNER_ONLY = 0o700;
+const MAX_SOCKET_PATH = 107;
+
+function hasCode(error: unknown, ...codes: string[]): boolean {
+  return codes.includes((error as NodeJS.ErrnoException).code ?? "");
+}
+
+export class DaemonFolder {
+  /** The socket for runs. */
+  readonly control: string;
+  /** The socket for the preload library. */
+  readonly device: string;
+  /** The daemon's stderr. */
+  readonly log: string;
+
+  constructor(readonly path: string) {
+    this.control = join(path, "control");
+    this.device = join(path, "device");
+    this.log = join(path, "log");
+  }
+
+  /** /tmp comes first, whatever TMPDIR says, so that runs with different environments meet. */
+  static choose(key: string): DaemonFolder {
+    const problems: string[] = [];
+    for (const parent of new Set(["/tmp", "/dev/shm", resolve(tmpdir())])) {
+      const folder = new DaemonFolder(join(parent, PREFIX + key));
+      try {
+        if (Buffer.byteLength(folder.control) > MAX_SOCKET_PATH) throw new Error(`${parent} is too long for a socket`);
+        closeSync(folder.#lock());
+        return folder;
+      } catch (error) {
+        problems.push((error as Error).message);
+      }
+    }
+    const message = `There is no place for the device's files (${problems.join("; ")}); set TMPDIR to a folder of yours`;
+    throw new RdmaError("ERR_RDMA_SYSTEM", message);
+  }
+
+  sysfs(name: string): string {
+    return join(this.path, `sysfs-${name}`);
+  }
+
+  /** The folder exists, and is ours alone, for as long as `action` runs. */
+  locked<Result>(action: () => Result): Result {
+    const fd = this.#lock();
+    try {
+      return action();
+    } finally {
+      closeSync(fd);
+    }
+  }
+
+  /** Undefined if no daemon listens. */
+  connect(): UnixSocket | undefined {
+    try {
+      return UnixSocket.connect(this.control);
+    } catch (error) {
+      if (hasCode(error, "ENOENT", "ECONNREFUSED")) return undefined;
+      throw error;
+    }
+  }
+
+  /** Call it under the lock. */
+  empty(): void {
+    for (const name of readdirSync(this.path)) rmSync(join(this.path, name), { recursive: true, force: true });
+  }
+
+  /** Call it under the lock. */
+  remove(): void {
+    rmSync(this.path, { recursive: true, force: true });
+  }
+
+  removeIfAbandoned(): void {
+    this.locked(() => {
+      const socket = this.connect();
+      if (socket === undefined) this.remove();
+      socket?.close();
+    });
+  }
+
+  /** The folders of the user's other daemons, alive or dead. */
+  siblings(): DaemonFolder[] {
+    const parent = dirname(this.path);
+    const names = readdirSync(parent).filter((name) => name.startsWith(PREFIX) && name !== basename(this.path));
+    return names.map((name) => new DaemonFolder(join(parent, name)));
+  }
+
+  #lock(): number {
+    for (;;) {
+      const fd = this.#open();
+      if (fd === undefined) continue;
+      const { uid, mode, ino } = fstatSync(fd);
+      if (uid !== OWN_UID || (mode & 0o077) !== 0) {
+        closeSync(fd);
+        throw new RdmaError("ERR_RDMA_SYSTEM", `${this.path} is another user's, or open to others`);
+      }
+      lockFile(fd);
+      // Whoever held the lock may have removed the folder.
+      if (lstatSync(this.path, { throwIfNoEntry: false })?.ino === ino) return fd;
+      closeSync(fd);
+    }
+  }
+
+  /** Undefined if it was removed as soon as it was found. */
+  #open(): number | undefined {
+    try {
+      mkdirSync(this.path, OWNER_ONLY);
+    } catch (error) {
+      if (!hasCode(error, "EEXIST")) throw error;
+    }
+    try {
+      return openSync(this.path, constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW);
+    } catch (error) {
+      if (hasCode(error, "ENOENT")) return undefined;
+      throw error;
+    }
+  }
+}

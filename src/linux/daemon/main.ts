@@ -1,0 +1,18 @@
+// The daemon's process. A run starts it, with its folder as the one argument.
+import { UnixSocket } from "../../native/unix-socket.js";
+import { LISTENER_FD } from "./control.js";
+import { Daemon } from "./daemon.js";
+import { DaemonFolder } from "./folder.js";
+
+const folder = new DaemonFolder(process.argv[2]);
+const daemon = new Daemon(folder, new UnixSocket(LISTENER_FD), () => process.exit());
+process.on("uncaughtException", (error) => daemon.survive(error));
+
+// A private daemon that was killed together with its run has nobody else to clear up after it.
+for (const other of folder.siblings()) {
+  try {
+    other.removeIfAbandoned();
+  } catch {
+    // It is another user's, under a name like ours.
+  }
+}

@@ -1,0 +1,83 @@
+import { readFileSync } from "node:fs";
+import type { AsyncEvent } from "../../core/events.js";
+import type { Provider } from "../../core/provider.js";
+import { Context } from "../../core/resource.js";
+import type { Opener } from "../device-file.js";
+import type { RunSettings, ToRun } from "./control.js";
+
+/** So many explanations are passed on in each period, and the rest are counted. */
+const EXPLANATIONS_PER_PERIOD = 10;
+const PERIOD_MILLISECONDS = 5000;
+const MAX_EXPLANATION_LENGTH = 4000;
+
+/** One `softverbs run`, as the daemon knows it. Its programs may outlive it. */
+export class Run {
+  readonly #explained = new Set<string>();
+  #withheld = 0;
+  #period: NodeJS.Timeout | undefined;
+
+  constructor(
+    readonly settings: Pick<RunSettings, "name" | "quiet">,
+    readonly tell: (message: ToRun) => void,
+  ) {}
+
+  explain(text: string): void {
+    if (this.settings.quiet || this.#explained.has(text)) return;
+    this.#period ??= setTimeout(() => this.endPeriod(), PERIOD_MILLISECONDS);
+    if (this.#explained.size === EXPLANATIONS_PER_PERIOD) {
+      this.#withheld++;
+      return;
+    }
+    this.#explained.add(text);
+    this.tell({ type: "note", text: text.slice(0, MAX_EXPLANATION_LENGTH) });
+  }
+
+  endPeriod(): void {
+    if (this.#withheld > 0) this.tell({ type: "note", text: `and ${this.#withheld} more, not shown` });
+    clearTimeout(this.#period);
+    this.#period = undefined;
+    this.#explained.clear();
+    this.#withheld = 0;
+  }
+}
+
+/** A context that knows whose it is. */
+export class ProgramContext extends Context {
+  constructor(
+    readonly program: Program,
+    onEvent: (event: AsyncEvent) => void,
+  ) {
+    super(program.provider.registry, onEvent);
+  }
+}
+
+/** A process that has opened one of the device's files. */
+export class Program implements Opener {
+  readonly command: string;
+
+  constructor(
+    readonly run: Run,
+    readonly pid: number,
+    readonly provider: Provider,
+  ) {
+    this.command = commandOf(pid);
+  }
+
+  createContext(onEvent: (event: AsyncEvent) => void): ProgramContext {
+    this.run.tell({ type: "opened", pid: this.pid });
+    return new ProgramContext(this, onEvent);
+  }
+
+  explain(message: string): void {
+    this.run.explain(`${this.command} (pid ${this.pid}): ${message}`);
+  }
+}
+
+/** A process in another pid namespace is out of our sight. */
+function commandOf(pid: number): string {
+  try {
+    return readFileSync(`/proc/${pid}/comm`, "utf8").slice(0, -1);
+  } catch {
+    return "a program";
+  }
+}

@@ -1,0 +1,72 @@
+import { randomBytes } from "node:crypto";
+import { RdmaError } from "../../base/errors.js";
+import { MachineDevice, type MachineDeviceOptions } from "../../runtime/machine-device.js";
+import type { PacketBatch } from "../../wire/packet-batch.js";
+import { Errno } from "../errno.js";
+import { writeSysfs } from "../sysfs.js";
+import { DEVICE_NAME, type RunSettings, type ToRun } from "./control.js";
+import type { DaemonFolder } from "./folder.js";
+import { Program, Run } from "./run.js";
+
+/** The daemon's device, and the runs that share it. */
+export class ServedDevice {
+  readonly machine: MachineDevice;
+  /** By their values of SOFTVERBS_RUN. */
+  readonly runs = new Map<string, Run>();
+  readonly #namesInSysfs = new Set<string>();
+
+  constructor(
+    private readonly folder: DaemonFolder,
+    options: MachineDeviceOptions,
+  ) {
+    this.machine = new MachineDevice(options, (batch, index) => this.#explainStranded(batch, index));
+  }
+
+  /** Returns the run's value of SOFTVERBS_RUN. */
+  admit(settings: RunSettings, tell: (message: ToRun) => void): string {
+    this.#checkCanShare(settings.device);
+    this.#publish(settings.name);
+    const id = `${settings.name}:${randomBytes(8).toString("hex")}`;
+    const run = new Run(settings, tell);
+    this.runs.set(id, run);
+    const failure = this.machine.socketFailure;
+    if (failure !== undefined) {
+      const why = failure.code === "ERR_RDMA_ADDRESS_IN_USE" ? "UDP port 4791 on 127.0.0.1 is taken" : failure.message;
+      run.explain(
+        `${why}, so the device serves only programs under \`softverbs run\`; to reach others, give --address`,
+      );
+    }
+    return id;
+  }
+
+  dismiss(id: string): void {
+    this.runs.get(id)?.endPeriod();
+    this.runs.delete(id);
+  }
+
+  /** A program whose run has ended is still served, under the name that it knows. */
+  identify(id: string, pid: number): Program {
+    const [name] = id.split(":");
+    this.#publish(name);
+    return new Program(this.runs.get(id) ?? new Run({ name, quiet: true }, () => {}), pid, this.machine.provider);
+  }
+
+  #checkCanShare({ address, socketBufferSize }: MachineDeviceOptions): void {
+    const { socketFailure, options } = this.machine;
+    if (address !== undefined && socketFailure !== undefined) throw socketFailure;
+    if (socketBufferSize === undefined || socketBufferSize === options.socketBufferSize) return;
+    const message = "Another run has this device open with another --socket-buffer; use --private or another --address";
+    throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", message);
+  }
+
+  #publish(name: string): void {
+    if (this.#namesInSysfs.has(name)) return;
+    if (!DEVICE_NAME.test(name)) throw new Errno("ENODEV");
+    writeSysfs(this.folder.sysfs(name), name, this.machine);
+    this.#namesInSysfs.add(name);
+  }
+
+  #explainStranded(batch: PacketBatch, index: number): void {
+    for (const run of this.runs.values()) run.explain(`packets to ${batch.destination[index]} cannot leave the device`);
+  }
+}

@@ -1,0 +1,43 @@
+import { existsSync, symlinkSync } from "node:fs";
+import { basename, join } from "node:path";
+import { preloadPath } from "../../native/preload.js";
+import type { DaemonFolder } from "../daemon/folder.js";
+import { Variable } from "../protocol.js";
+
+/** LD_PRELOAD has no way to quote its separators, nor the `$` of its substitutions. */
+const SEPARATORS = /[\s:]+/;
+const UNSPEAKABLE = /[\s:$]/;
+
+/** Without it, AddressSanitizer refuses to start behind any preloaded library. */
+const ASAN_OPTION = "verify_asan_link_order=0";
+
+/** The link stays in the daemon's folder, for whichever run needs it next. */
+function speakablePath(library: string, folder: DaemonFolder): string {
+  if (!UNSPEAKABLE.test(library)) return library;
+  const link = join(folder.path, basename(library));
+  folder.locked(() => existsSync(link) || symlinkSync(library, link));
+  return link;
+}
+
+/** A run within a run takes the outer one's place, and keeps whatever else is preloaded. */
+export function commandEnvironment(folder: DaemonFolder, name: string, run: string): NodeJS.ProcessEnv {
+  const library = preloadPath();
+  const { LD_PRELOAD = "", ASAN_OPTIONS = "" } = process.env;
+  const others = LD_PRELOAD.split(SEPARATORS).filter((path) => path !== "" && basename(path) !== basename(library));
+  return {
+    ...process.env,
+    LD_PRELOAD: [...others, speakablePath(library, folder)].join(":"),
+    ASAN_OPTIONS: ASAN_OPTIONS.includes(ASAN_OPTION)
+      ? ASAN_OPTIONS
+      : [ASAN_OPTIONS, ASAN_OPTION].filter(Boolean).join(":"),
+    [Variable.socket]: folder.device,
+    [Variable.run]: run,
+    [Variable.sysfs]: folder.sysfs(name),
+  };
+}
+
+/** The daemon serves other runs too, so it takes nothing that was meant for this one's command. */
+export function daemonEnvironment(): NodeJS.ProcessEnv {
+  const { LD_LIBRARY_PATH, SOFTVERBS_DISABLE } = process.env;
+  return { LD_LIBRARY_PATH, SOFTVERBS_DISABLE };
+}

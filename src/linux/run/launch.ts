@@ -1,0 +1,44 @@
+import type { RunSettings } from "../daemon/control.js";
+import { Command, type Outcome } from "./command.js";
+import { commandEnvironment } from "./environment.js";
+import { inheritedFds } from "./inherited-fds.js";
+import { checkInstallation, warningsFor } from "./preflight.js";
+import { Session } from "./session.js";
+
+/** Without a daemon, a program that spins on a CQ would wait forever. It has this long to notice, and again to end. */
+const GRACE_MILLISECONDS = 3000;
+
+/** Runs a command with the device, to its end. */
+export async function launch(
+  argv: readonly string[],
+  settings: RunSettings,
+  say: (text: string) => void,
+): Promise<Outcome> {
+  const fds = inheritedFds();
+  checkInstallation();
+  if (!settings.quiet) for (const warning of warningsFor(argv[0])) say(warning);
+  const openers = new Set<number>();
+  let command: Command | undefined;
+
+  function endCommand(): void {
+    say("ending the command, which had opened the device");
+    command?.kill("SIGTERM", openers);
+    setTimeout(() => command?.kill("SIGKILL", openers), GRACE_MILLISECONDS).unref();
+  }
+
+  const session = new Session(settings, {
+    onNote: say,
+    onOpened: (pid) => openers.add(pid),
+    onDeath() {
+      say("the daemon has died, and the device with it; the next run will start a new one");
+      if (openers.size > 0) setTimeout(endCommand, GRACE_MILLISECONDS).unref();
+    },
+  });
+  try {
+    const run = await session.joined();
+    command = new Command(argv, commandEnvironment(session.folder, settings.name, run), fds);
+    return await command.outcome;
+  } finally {
+    await session.leave();
+  }
+}

@@ -1,0 +1,82 @@
+// What would otherwise show only as "No IB devices found".
+import { accessSync, closeSync, constants, existsSync, openSync, readSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { RdmaError } from "../../base/errors.js";
+import { requireAddon } from "../../native/addon.js";
+import { preloadPath } from "../../native/preload.js";
+
+const SET_UID = 0o4000;
+const SET_GID = 0o2000;
+
+/** Of a 64-bit little-endian ELF file. Its program headers come first, so a page holds them. */
+const Elf = { magic: "\x7fELF\x02\x01", tableAt: 32, entrySizeAt: 54, entryCountAt: 56, interpreter: 3, head: 4096 };
+
+export function checkInstallation(): void {
+  if (process.platform !== "linux") throw new RdmaError("ERR_RDMA_NOT_SUPPORTED", "softverbs run works only on Linux");
+  requireAddon("softverbs run");
+  if (existsSync(preloadPath())) return;
+  const message = `${preloadPath()} is missing; build it by \`npm rebuild softverbs\` (in a clone, \`npm run build\`)`;
+  throw new RdmaError("ERR_RDMA_NO_ADDON", message);
+}
+
+/** None of these is an error, since the command's children may be reached, or bring their own libibverbs. */
+export function warningsFor(command: string): string[] {
+  const path = locate(command);
+  if (path === undefined) return [];
+  const warnings: string[] = [];
+  const unreachable = "so the device cannot be preloaded into it";
+  if (changesIdentity(path))
+    warnings.push(`${command} is setuid or setgid, ${unreachable}; run a copy without that bit`);
+  else if (isStatic(path)) warnings.push(`${command} is statically linked, ${unreachable}; link it dynamically`);
+  if (!hasRxeProvider(path)) {
+    warnings.push("libibverbs will find no device, since its rxe provider is missing; install ibverbs-providers");
+  }
+  return warnings;
+}
+
+function isExecutable(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
+}
+
+function locate(command: string): string | undefined {
+  const folders = command.includes("/") ? [""] : (process.env.PATH ?? "/usr/bin:/bin").split(":");
+  return folders.map((folder) => join(folder, command)).find(isExecutable);
+}
+
+function changesIdentity(path: string): boolean {
+  const { mode, uid, gid } = statSync(path);
+  return (
+    ((mode & SET_UID) !== 0 && uid !== process.getuid?.()) || ((mode & SET_GID) !== 0 && gid !== process.getgid?.())
+  );
+}
+
+function isStatic(path: string): boolean {
+  const head = Buffer.alloc(Elf.head);
+  try {
+    const fd = openSync(path, "r");
+    readSync(fd, head);
+    closeSync(fd);
+    if (!head.toString("latin1").startsWith(Elf.magic)) return false;
+    const types = Array.from({ length: head.readUInt16LE(Elf.entryCountAt) }, (_, index) =>
+      head.readUInt32LE(head.readUInt32LE(Elf.tableAt) + index * head.readUInt16LE(Elf.entrySizeAt)),
+    );
+    return !types.includes(Elf.interpreter);
+  } catch {
+    // It is not ours to read, or is laid out as no linker does it.
+    return false;
+  }
+}
+
+/** libibverbs loads the providers that are listed under its own prefix, or in a variable. */
+function hasRxeProvider(program: string): boolean {
+  const { RDMAV_DRIVERS, IBV_DRIVERS, CONDA_PREFIX = "/", LD_LIBRARY_PATH = "" } = process.env;
+  if (`${RDMAV_DRIVERS} ${IBV_DRIVERS}`.includes("rxe")) return true;
+  const libraryFolders = LD_LIBRARY_PATH.split(":").filter(Boolean);
+  const prefixes = ["/", "/usr", "/usr/local", CONDA_PREFIX, ...[dirname(program), ...libraryFolders].map(dirname)];
+  return prefixes.some((prefix) => existsSync(join(prefix, "etc/libibverbs.d/rxe.driver")));
+}
