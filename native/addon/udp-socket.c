@@ -1,5 +1,6 @@
 // Opens and closes UDP sockets, with the options that node:dgram lacks.
 #include <errno.h>
+#include <net/if.h>
 #include <netinet/udp.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -7,6 +8,9 @@
 #include "addon.h"
 #include "arguments.h"
 #include "socket-address.h"
+
+// As far as unicast goes, and as far as Linux's rdma_cm lets multicast go.
+enum { MULTICAST_HOPS = 64 };
 
 static bool set_option(int fd, int level, int name, int value) {
   return setsockopt(fd, level, name, &value, sizeof value) == 0;
@@ -25,6 +29,34 @@ static bool configure(int fd, int family, int buffer_size) {
   if (family == AF_INET) return set_option(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
   return set_option(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_DO) &&
          set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1) && set_option(fd, IPPROTO_UDP, UDP_NO_CHECK6_RX, 1);
+}
+
+static bool is_group(const union socket_address *address) {
+  if (address->any.sa_family == AF_INET) return IN_MULTICAST(ntohl(address->v4.sin_addr.s_addr));
+  return IN6_IS_ADDR_MULTICAST(&address->v6.sin6_addr);
+}
+
+static bool send_to_groups_by(int fd, int family, int interface) {
+  if (family == AF_INET6) {
+    return set_option(fd, IPPROTO_IPV6, IPV6_MULTICAST_IF, interface) &&
+           set_option(fd, IPPROTO_IPV6, IPV6_MULTICAST_HOPS, MULTICAST_HOPS);
+  }
+  struct ip_mreqn request = {.imr_ifindex = interface};
+  return setsockopt(fd, IPPROTO_IP, IP_MULTICAST_IF, &request, sizeof request) == 0 &&
+         set_option(fd, IPPROTO_IP, IP_MULTICAST_TTL, MULTICAST_HOPS);
+}
+
+// Left to itself, a socket also hears its group on every interface where another socket has joined it.
+static bool join_on(int fd, const union socket_address *group, int interface) {
+  if (group->any.sa_family == AF_INET6) {
+    // Before Linux 5.7 this takes a privilege, and the group works without it.
+    set_option(fd, SOL_SOCKET, SO_BINDTOIFINDEX, interface);
+    struct ipv6_mreq request = {group->v6.sin6_addr, (unsigned)interface};
+    return setsockopt(fd, IPPROTO_IPV6, IPV6_JOIN_GROUP, &request, sizeof request) == 0;
+  }
+  struct ip_mreqn request = {.imr_multiaddr = group->v4.sin_addr, .imr_ifindex = interface};
+  return set_option(fd, IPPROTO_IP, IP_MULTICAST_ALL, 0) &&
+         setsockopt(fd, IPPROTO_IP, IP_ADD_MEMBERSHIP, &request, sizeof request) == 0;
 }
 
 // Also runs when a worker thread ends with the socket open.
@@ -53,6 +85,7 @@ static napi_value udp_open(napi_env env, napi_callback_info info) {
   int fd = socket(address.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   if (fd < 0) return throw_errno(env, "socket", errno);
   if (!configure(fd, address.any.sa_family, buffer_size)) return abandon(env, fd, "setsockopt");
+  if (is_group(&address) && !set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1)) return abandon(env, fd, "setsockopt");
   bool gso = set_option(fd, IPPROTO_UDP, UDP_SEGMENT, 0);
   bool gro = wants_gro && set_option(fd, IPPROTO_UDP, UDP_GRO, 1);
   if (bind(fd, &address.any, sizeof address) != 0) return abandon(env, fd, "bind");
@@ -65,6 +98,22 @@ static napi_value udp_open(napi_env env, napi_callback_info info) {
   napi_set_named_property(env, opened, "gso", make_bool(env, gso));
   napi_set_named_property(env, opened, "gro", make_bool(env, gro));
   return opened;
+}
+
+static napi_value udp_multicast_on(napi_env env, napi_callback_info info) {
+  struct call call;
+  char name[IF_NAMESIZE];
+  begin_call(&call, env, info);
+  int fd = take_int32(&call);
+  take_string(&call, name, sizeof name);
+  if (call.failed) return NULL;
+
+  union socket_address bound;
+  if (getsockname(fd, &bound.any, &(socklen_t){sizeof bound}) != 0) return throw_errno(env, "getsockname", errno);
+  int interface = (int)if_nametoindex(name);
+  if (interface == 0) return throw_errno(env, "if_nametoindex", errno);
+  bool done = is_group(&bound) ? join_on(fd, &bound, interface) : send_to_groups_by(fd, bound.any.sa_family, interface);
+  return done ? NULL : throw_errno(env, "setsockopt", errno);
 }
 
 static napi_value udp_close(napi_env env, napi_callback_info info) {
@@ -80,5 +129,6 @@ static napi_value udp_close(napi_env env, napi_callback_info info) {
 
 void export_udp_socket(napi_env env, napi_value exports) {
   export_function(env, exports, "udpOpen", udp_open, NULL);
+  export_function(env, exports, "udpMulticastOn", udp_multicast_on, NULL);
   export_function(env, exports, "udpClose", udp_close, NULL);
 }

@@ -10,6 +10,7 @@ import { resealForIpv4Id } from "../wire/icrc.js";
 import { IpAddress } from "../wire/ip-address.js";
 import { PacketBatch, ROCE_PORT } from "../wire/packet-batch.js";
 import { MAX_BATCH_PACKETS } from "./batches.js";
+import { GroupSockets } from "./group-sockets.js";
 import type { Link, LinkInfo } from "./link.js";
 import { addressNotLocal, interfaceWith } from "./local-address.js";
 
@@ -42,10 +43,13 @@ export class UdpLink implements Link {
   readonly #address: IpAddress;
   readonly #counters: Counters;
   readonly #socket: UdpSocket;
+  readonly #socketBufferSize: number;
+  readonly #groups = new GroupSockets();
   readonly #received = new PacketBatch(RECEIVE_SLOTS * SLOT_SIZE, MAX_BATCH_PACKETS);
   readonly #peers: IpAddress[];
   #info: LinkInfo;
   #gso: boolean;
+  #groupGoesFirst = false;
 
   constructor({ address, counters, socketBufferSize = DEFAULT_SOCKET_BUFFER_SIZE }: UdpLinkOptions) {
     checkInteger("socketBufferSize", socketBufferSize, 1, 2 ** 30);
@@ -54,6 +58,7 @@ export class UdpLink implements Link {
     this.#address = address;
     this.#counters = counters;
     this.#peers = new Array<IpAddress>(PEER_CACHE_SIZE).fill(address);
+    this.#socketBufferSize = socketBufferSize;
     this.#socket = openSocket(address, interfaceName, socketBufferSize);
     const { gso, gro, receiveBufferSize } = this.#socket;
     const fastPaths = [gso && "gso", gro && "gro", CRC32_FAST_PATH].filter((path) => typeof path === "string");
@@ -67,6 +72,7 @@ export class UdpLink implements Link {
 
   watch(onReadable: () => void): void {
     this.#socket.watch(onReadable);
+    this.#groups.watch(onReadable);
   }
 
   send(batch: PacketBatch, _now: number): void {
@@ -81,20 +87,37 @@ export class UdpLink implements Link {
   }
 
   receive(_now: number): PacketBatch | undefined {
-    const batch = this.#received;
-    const count = this.#socket.receive(batch.bytes, messages, RECEIVE_SLOTS);
-    if (count === 0) return undefined;
-    batch.count = 0;
-    for (let i = 0; i < count; i++) this.#split(i * Message.columns);
-    return batch;
+    if (this.#groups.isEmpty) return this.#receiveFrom(this.#socket, this.#address);
+    // They take turns, so that neither can starve the other.
+    this.#groupGoesFirst = !this.#groupGoesFirst;
+    return this.#groupGoesFirst
+      ? (this.#receiveFromGroup() ?? this.#receiveFrom(this.#socket, this.#address))
+      : (this.#receiveFrom(this.#socket, this.#address) ?? this.#receiveFromGroup());
   }
 
+  /** No peer can send to this device in the other IP version, so such a group needs no socket. */
   join(group: IpAddress): () => void {
-    throw new RdmaError("ERR_RDMA_NOT_SUPPORTED", `A device on sockets cannot join ${group}`);
+    if (group.isIpv4 !== this.#address.isIpv4) return () => {};
+    return this.#groups.add(group, openSocket(group, this.#info.interfaceName, this.#socketBufferSize));
   }
 
   close(): void {
     this.#socket.close();
+    this.#groups.close();
+  }
+
+  #receiveFromGroup(): PacketBatch | undefined {
+    const { socket, group } = this.#groups.next();
+    return this.#receiveFrom(socket, group);
+  }
+
+  #receiveFrom(socket: UdpSocket, destination: IpAddress): PacketBatch | undefined {
+    const batch = this.#received;
+    const count = socket.receive(batch.bytes, messages, RECEIVE_SLOTS);
+    if (count === 0) return undefined;
+    batch.count = 0;
+    for (let i = 0; i < count; i++) this.#split(i * Message.columns, destination);
+    return batch.count > 0 ? batch : undefined;
   }
 
   #noteRefusals(count: number): void {
@@ -113,15 +136,17 @@ export class UdpLink implements Link {
   }
 
   /** Lists the datagrams that GRO joined into one message. */
-  #split(row: number): void {
+  #split(row: number, destination: IpAddress): void {
     const batch = this.#received;
     const source = this.#peerAt(row + Message.address);
+    // The kernel echoes multicast to this machine's members, and so to its sender too.
+    if (destination !== this.#address && source.equals(this.#address)) return;
     const port = messages[row + Message.port];
     const size = messages[row + Message.segmentSize];
     let at = messages[row + Message.offset];
     const end = at + messages[row + Message.length];
     while (batch.count < batch.capacity) {
-      batch.describe(at, Math.min(size, end - at), source, port, this.#address);
+      batch.describe(at, Math.min(size, end - at), source, port, destination);
       at += size;
       if (at >= end) return;
     }
@@ -168,15 +193,26 @@ function describeRun(batch: PacketBatch, first: number, end: number, row: number
 }
 
 function openSocket(address: IpAddress, interfaceName: string, bufferSize: number): UdpSocket {
+  let socket: UdpSocket | undefined;
   try {
     // The kernel heeds the zone only where the address is link-local.
-    return new UdpSocket(address.isIpv4 ? `${address}` : `${address}%${interfaceName}`, ROCE_PORT, bufferSize);
+    socket = new UdpSocket(address.isIpv4 ? `${address}` : `${address}%${interfaceName}`, ROCE_PORT, bufferSize);
+    socket.multicastOn(interfaceName);
+    return socket;
   } catch (cause) {
+    socket?.close();
     throw isRdmaError(cause) ? cause : explainOpenFailure(address, cause as NodeJS.ErrnoException);
   }
 }
 
 function explainOpenFailure(address: IpAddress, cause: NodeJS.ErrnoException): RdmaError {
+  if (address.isMulticast) {
+    const cure =
+      cause.code === "EADDRINUSE"
+        ? `another program holds UDP port ${ROCE_PORT} for it, and \`ss -ulpn sport = :${ROCE_PORT}\` names it`
+        : "each group takes a socket, so check `ulimit -n`";
+    return new RdmaError("ERR_RDMA_SYSTEM", `cannot join ${address}: ${cause.message}; ${cure}`, { cause });
+  }
   if (cause.code === "EADDRNOTAVAIL") return addressNotLocal(address, cause);
   if (cause.code !== "EADDRINUSE") {
     return new RdmaError("ERR_RDMA_SYSTEM", `cannot open a UDP socket on ${address}: ${cause.message}`, { cause });

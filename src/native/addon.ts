@@ -38,6 +38,7 @@ export interface Addon {
   interfaceMtu(name: string): number;
   sourceAddressFor(destination: string): string;
   udpOpen(address: string, port: number, bufferSize: number, wantsGro: boolean): OpenedSocket;
+  udpMulticastOn(fd: number, interfaceName: string): void;
   udpClose(fd: number): void;
   udpSend(fd: number, bytes: Uint8Array, messages: Int32Array, count: number): number;
   udpReceive(fd: number, bytes: Uint8Array, messages: Int32Array, slots: number): number;

@@ -38,6 +38,14 @@ export class UdpSocket {
     this.gro = opened.gro;
   }
 
+  /**
+   * A socket that is bound to a group, as many may be at once, joins it on this interface.
+   * Any other sends its multicast by this interface.
+   */
+  multicastOn(interfaceName: string): void {
+    this.#addon.udpMulticastOn(this.#fd, interfaceName);
+  }
+
   watch(onReadable: () => void): void {
     this.#watch?.close();
     if (this.#fd >= 0) this.#watch = watchFd(this.#fd, onReadable);
