@@ -194,3 +194,12 @@ test("a round trip longer than the first guess is learnt, and then nothing is re
   expect(a.device.counters().retransmitted_pkts).toBeLessThan(16);
   expect(simulator.now).toBeLessThan(2000);
 });
+
+test("under steady loss, when no round trip can be measured, the early retry stays early", async () => {
+  const { simulator, a, b } = await connectedPair();
+  a.faults.faults = { drop: 0.05, reorder: 0.05, duplicate: 0.05 };
+  a.impair("WRITE First", "drop", 1);
+  a.qp.postWrite(1, a.mr, 0, 1 << 18, b.mr.remote, 0);
+  expect(a.statuses(1)).toEqual([success]);
+  expect(simulator.now).toBeLessThan(1000);
+});

@@ -45,7 +45,10 @@ export class Recovery {
   /** The end of the packets whose round trip is being measured. */
   #timedPsn = NOT_TIMING;
   #timedSince = 0;
-  /** How often the patience is doubled. Only a measurement undoes that, or a longer path would never be learnt. */
+  /**
+   * How often the patience is doubled. An answer alone does not undo that, or a longer path would never be learnt.
+   * A measurement does, and so does proof that packets really are being lost.
+   */
   #backoff = 0;
 
   constructor(private readonly side: SendSide) {
@@ -94,6 +97,7 @@ export class Recovery {
   /** A sequence NAK, or a response out of order, shows that the oldest unanswered packet was lost. */
   lost(): void {
     if (this.#wentBack) return;
+    this.#backoff = 0;
     this.side.peer.lost();
     this.#retry("flowing");
   }
