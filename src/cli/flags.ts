@@ -1,8 +1,7 @@
 import { isIP, isIPv6 } from "node:net";
-import { type Command, InvalidArgumentError, Option } from "commander";
+import { InvalidArgumentError } from "commander";
 import humanFormat from "human-format";
 import ms from "ms";
-import type { DeviceOptions } from "../index.js";
 import { formatSize } from "./output.js";
 
 /** Turns the text of a flag or an argument into its value, or throws what commander reports as wrong usage. */
@@ -48,6 +47,24 @@ export function parseDuration(text: string): number {
   throw new InvalidArgumentError("Give a time above zero, such as 2, 0.5, 500ms or 10m.");
 }
 
+/** Times such as 5, 0.2, 5ms and 1s, as milliseconds. A bare number is milliseconds. */
+export function parseMilliseconds(text: string): number {
+  const milliseconds = ms((text.trim() || "none") as ms.StringValue);
+  if (milliseconds >= 0) return milliseconds;
+  throw new InvalidArgumentError("Give a time of zero or more, such as 5, 0.2 or 5ms.");
+}
+
+/** Probabilities such as 0.01 and 1%. A bare 1 is refused with 5 and 50, since it is as likely to mean 1%. */
+export function parseProbability(text: string): number {
+  const [, digits, percent] = /^([\d.][\d.e-]*) *(%?)$/i.exec(text.trim()) ?? [];
+  const value = Number(digits);
+  if (percent && value <= 100) return value / 100;
+  if (!percent && value < 1) return value;
+  if (value <= 100)
+    throw new InvalidArgumentError(`For ${value} in 100, give ${value}%; a bare number must be under 1.`);
+  throw new InvalidArgumentError("Give a probability from 0% to 100%, such as 1% or 0.01.");
+}
+
 function withoutBrackets(text: string): string {
   return text.trim().replace(/^\[(.*)\]$/, "$1");
 }
@@ -73,28 +90,4 @@ export function choiceParser<const Choice extends string>(choices: readonly Choi
     if (choice !== undefined) return choice;
     throw new InvalidArgumentError(`Give ${new Intl.ListFormat("en-GB", { type: "disjunction" }).format(choices)}.`);
   };
-}
-
-/** What {@link addDeviceFlags} adds to a command's options. */
-export interface DeviceFlags {
-  readonly address?: string;
-  readonly transport?: DeviceOptions["transport"];
-  readonly socketBuffer?: number;
-}
-
-/** Adds the flags of every command that opens a device. */
-export function addDeviceFlags(command: Command): Command {
-  const options = [
-    new Option("--address <ip>", "the local address of the device").argParser(parseAddress),
-    new Option("--transport <name>", "the protocol on the wire: roce").argParser(choiceParser(["roce"])),
-    new Option("--socket-buffer <size>", "the size to ask for in each socket buffer").argParser(
-      sizeParser(4096, 2 ** 29),
-    ),
-  ];
-  for (const option of options) command.addOption(option.helpGroup("Device options:"));
-  return command;
-}
-
-export function toDeviceOptions({ address, transport, socketBuffer }: DeviceFlags): DeviceOptions {
-  return { address, transport, socketBufferSize: socketBuffer };
 }

@@ -1,14 +1,6 @@
 import { type Command, Option } from "commander";
-import {
-  addDeviceFlags,
-  countParser,
-  type DeviceFlags,
-  parseDuration,
-  parseHost,
-  parsePort,
-  sizeParser,
-  toDeviceOptions,
-} from "./flags.js";
+import { addDeviceFlags, type DeviceFlags, toDeviceOptions } from "./device-flags.js";
+import { countParser, parseDuration, parseHost, parsePort, sizeParser } from "./flags.js";
 
 /** rping's port and size. */
 const DEFAULT_PORT = 7174;

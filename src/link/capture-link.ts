@@ -16,14 +16,14 @@ export class CaptureLink implements Link {
   #write: ((bytes: Uint8Array) => void) | undefined;
 
   /**
-   * @param write Takes the next part of the file, and may keep it.
+   * @param write Takes the next part of the file, and may keep it. If it throws for the header, so does this.
    * @param epochOffset What to add to the caller's clock to get milliseconds since 1970.
    */
   constructor(inner: Link, write: (bytes: Uint8Array) => void, epochOffset: number) {
     this.#inner = inner;
     this.#write = write;
     this.#epochOffset = epochOffset;
-    this.#append(pcapHeader());
+    write(pcapHeader());
   }
 
   get info(): LinkInfo {

@@ -1,5 +1,5 @@
-import { checkOptionNames, invalidArgument } from "../base/arguments.js";
-import type { Random } from "../base/random.js";
+import { checkInteger, checkOptionNames, invalidArgument } from "../base/arguments.js";
+import { type Random, seededRandom } from "../base/random.js";
 import { NEVER } from "../base/timers.js";
 import { BTH_VARIANT_BYTE } from "../wire/icrc.js";
 import type { IpAddress } from "../wire/ip-address.js";
@@ -8,8 +8,8 @@ import { isAmong, relist } from "./batches.js";
 import type { Link, LinkInfo } from "./link.js";
 import { PacketQueue } from "./packet-queue.js";
 
-/** What may befall every packet. All but `delay` are probabilities, from 0 to 1. */
-export interface Faults {
+/** What may befall each packet, sent or received. All but `delay` and `seed` are probabilities, from 0 to 1. */
+export interface FaultOptions {
   readonly drop?: number;
   readonly duplicate?: number;
   /** The packet is overtaken by the next, or goes on after a millisecond if none comes. */
@@ -18,6 +18,21 @@ export interface Faults {
   readonly corrupt?: number;
   /** In milliseconds. */
   readonly delay?: number;
+  /** The same seed and the same traffic give the same faults. */
+  readonly seed?: number;
+}
+
+type Faults = Required<Omit<FaultOptions, "seed">>;
+
+/** How many packets met each fault. */
+export interface FaultCounts {
+  dropped: number;
+  duplicated: number;
+  reordered: number;
+  corrupted: number;
+  delayed: number;
+  /** Lost because 16 MiB were being held back already. */
+  overflowed: number;
 }
 
 export type Direction = "send" | "receive";
@@ -26,8 +41,8 @@ export type Fault = "drop" | "duplicate" | "reorder" | "corrupt" | { readonly de
 /** Chooses a fault for one packet, or with undefined leaves it to later rules and to chance. */
 export type FaultRule = (batch: PacketBatch, index: number, direction: Direction) => Fault | undefined;
 
-const CHANCES = ["drop", "duplicate", "reorder", "corrupt"] as const;
-const NO_FAULTS: Required<Faults> = { drop: 0, duplicate: 0, reorder: 0, corrupt: 0, delay: 0 };
+export const CHANCES = ["drop", "duplicate", "reorder", "corrupt"] as const;
+const NO_FAULTS: Faults = { drop: 0, duplicate: 0, reorder: 0, corrupt: 0, delay: 0 };
 
 /** How many milliseconds a reordered packet waits to be overtaken. */
 const REORDER_PATIENCE = 1;
@@ -59,16 +74,16 @@ class Lane {
 
 /** Makes any link a bad one. The same random sequence and the same traffic give the same faults. */
 export class FaultLink implements Link {
-  /** How many packets met each fault. `overflowed` ones were lost because too many were held already. */
-  readonly counts = { dropped: 0, duplicated: 0, reordered: 0, corrupted: 0, delayed: 0, overflowed: 0 };
+  readonly counts: FaultCounts = { dropped: 0, duplicated: 0, reordered: 0, corrupted: 0, delayed: 0, overflowed: 0 };
   /** While it is set, every packet is dropped, in both directions. */
   down = false;
   readonly #inner: Link;
-  readonly #random: Random;
   readonly #outbound = new Lane("send");
   readonly #inbound = new Lane("receive");
   #rules: readonly { readonly choose: FaultRule }[] = [];
-  #faults: Faults = Object.freeze({});
+  #random: Random;
+  #faults: FaultOptions = Object.freeze({});
+  #now = 0;
   #directions: "send" | "both" = "both";
 
   constructor(inner: Link, random: Random) {
@@ -76,12 +91,13 @@ export class FaultLink implements Link {
     this.#random = random;
   }
 
-  get faults(): Faults {
+  get faults(): FaultOptions {
     return this.#faults;
   }
 
-  set faults(faults: Faults) {
+  set faults(faults: FaultOptions) {
     this.#outbound.faults = checkFaults(faults);
+    if (faults.seed !== undefined) this.#random = seededRandom(faults.seed);
     this.#faults = Object.freeze({ ...faults });
     this.directions = this.#directions;
   }
@@ -99,7 +115,7 @@ export class FaultLink implements Link {
     this.#inbound.faults = directions === "both" ? this.#outbound.faults : NO_FAULTS;
   }
 
-  /** Rules are asked in the order they were added, until one answers. Returns the function that removes this one. */
+  /** Every rule is asked, and the first answer holds. Returns the function that removes this one. */
   addRule(choose: FaultRule): () => void {
     if (typeof choose !== "function") throw invalidArgument("a fault rule", "a function", choose);
     const rule = { choose };
@@ -141,7 +157,9 @@ export class FaultLink implements Link {
     return this.#inner.join(group);
   }
 
+  /** What was sent and is still held goes out now: a real network would deliver it after its sender had gone. */
   close(): void {
+    this.#sendHeld(this.#now, NEVER);
     this.#outbound.clear();
     this.#inbound.clear();
     this.#inner.close();
@@ -153,9 +171,12 @@ export class FaultLink implements Link {
     return batch;
   }
 
-  #sendHeld(now: number): void {
+  #sendHeld(now: number, dueBy = now): void {
+    this.#now = now;
     const lane = this.#outbound;
-    for (let batch = this.#release(lane, now); batch; batch = this.#release(lane, now)) this.#inner.send(batch, now);
+    for (let batch = this.#release(lane, dueBy); batch; batch = this.#release(lane, dueBy)) {
+      this.#inner.send(batch, now);
+    }
   }
 
   #release(lane: Lane, now: number): PacketBatch | undefined {
@@ -204,7 +225,10 @@ export class FaultLink implements Link {
   #askRules(batch: PacketBatch, index: number, direction: Direction): Fault | undefined {
     const rules = this.#rules;
     let fault: Fault | undefined;
-    for (let i = 0; i < rules.length && !fault; i++) fault = rules[i].choose(batch, index, direction);
+    for (let i = 0; i < rules.length; i++) {
+      const answer = rules[i].choose(batch, index, direction);
+      fault ||= answer;
+    }
     return fault || undefined;
   }
 
@@ -235,8 +259,15 @@ export class FaultLink implements Link {
   }
 }
 
-function checkFaults(faults: Faults): Required<Faults> {
-  checkOptionNames("faults", faults, Object.keys(NO_FAULTS));
+export function checkDelay(delay: number): number {
+  if (Number.isFinite(delay) && delay >= 0) return delay;
+  throw invalidArgument("delay", "0 or more milliseconds", delay);
+}
+
+/** Fills in those that are left out. */
+export function checkFaults(faults: FaultOptions): Faults {
+  checkOptionNames("faults", faults, [...Object.keys(NO_FAULTS), "seed"]);
+  if (faults.seed !== undefined) checkInteger("seed", faults.seed, -(2 ** 31), 2 ** 32 - 1);
   const { drop = 0, duplicate = 0, reorder = 0, corrupt = 0, delay = 0 } = faults;
   const complete = { drop, duplicate, reorder, corrupt, delay };
   for (const name of CHANCES) {
@@ -245,6 +276,6 @@ function checkFaults(faults: Faults): Required<Faults> {
       throw invalidArgument(name, "a probability from 0 to 1", chance);
     }
   }
-  if (!Number.isFinite(delay) || delay < 0) throw invalidArgument("delay", "0 or more milliseconds", delay);
+  checkDelay(delay);
   return Object.values(complete).some(Boolean) ? complete : NO_FAULTS;
 }

@@ -2,6 +2,8 @@ export type Cancel = () => void;
 
 /** Time, real or simulated, in milliseconds. */
 export abstract class Clock {
+  /** When `now` was 0, in milliseconds since 1970. */
+  abstract readonly epoch: number;
   abstract now(): number;
   /** Calls back once, at about `time`. */
   abstract at(time: number, callback: () => void): Cancel;
@@ -17,6 +19,8 @@ export abstract class Clock {
 const LONGEST_TIMEOUT = 2 ** 31 - 1;
 
 export class RealClock extends Clock {
+  readonly epoch = performance.timeOrigin;
+
   now(): number {
     return performance.now();
   }

@@ -1,19 +1,25 @@
+import { isDeepStrictEqual } from "node:util";
+import { quote } from "../base/arguments.js";
 import { type Counters, createCounters } from "../base/counters.js";
 import { isRdmaError, RdmaError } from "../base/errors.js";
 import type { Random } from "../base/random.js";
-import type { Provider } from "../core/provider.js";
-import { FaultLink } from "../link/fault-link.js";
+import type { PortAttributes, Provider } from "../core/provider.js";
+import { checkFaults, FaultLink, type FaultOptions } from "../link/fault-link.js";
 import type { Link } from "../link/link.js";
 import { LoopbackLink } from "../link/loopback-link.js";
 import { IpAddress } from "../wire/ip-address.js";
+import { captureToFile } from "./capture-file.js";
 import type { Clock } from "./clock.js";
 import { Driver } from "./driver.js";
 
 /** With 16 million loopback addresses, only something that holds the port on all of them fails so often. */
 const FREE_ADDRESS_TRIES = 8;
 
+/** They have been checked. */
 export interface LinkOptions {
   readonly socketBufferSize?: number;
+  readonly faults?: FaultOptions;
+  readonly pcap?: string;
 }
 
 /** One opening's hold on a device. The device ends with its last lease. */
@@ -21,6 +27,7 @@ export interface Lease {
   readonly provider: Provider;
   readonly clock: Clock;
   readonly faults: FaultLink;
+  setPortState(state: PortAttributes["state"]): void;
   runDevice(): void;
   /** For a caller that polls without yielding, and may be waiting for another device of this process. */
   runOtherDevices(): void;
@@ -38,6 +45,20 @@ function isPlain(options: LinkOptions): boolean {
   return Object.values(options).every((value) => value === undefined);
 }
 
+/** A later opening may leave an option out or repeat it, but cannot change it. */
+function checkAgreement(address: IpAddress, first: LinkOptions, later: LinkOptions): void {
+  const meaningOf = ({ faults = {}, ...rest }: LinkOptions): LinkOptions => ({
+    ...rest,
+    faults: { ...checkFaults(faults), seed: faults.seed },
+  });
+  for (const name of ["socketBufferSize", "faults", "pcap"] as const) {
+    if (later[name] === undefined || isDeepStrictEqual(meaningOf(first)[name], meaningOf(later)[name])) continue;
+    const state = first[name] === undefined ? `without ${name}` : `with ${name} ${quote(first[name])}`;
+    const cure = `give ${name} when first opening it${name === "faults" ? ", or call device.faults.set" : ""}`;
+    throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `The device at ${address} is already open ${state}; ${cure}`);
+  }
+}
+
 /** The devices of one process, or of one simulation. One address is one device, shared by all who open it. */
 export abstract class Network {
   protected readonly devices = new Map<string, OpenDevice>();
@@ -52,16 +73,17 @@ export abstract class Network {
   open(address: IpAddress, options: LinkOptions): Lease {
     const key = String(address);
     const device = this.devices.get(key) ?? this.#start(address, options);
-    if (options.socketBufferSize !== undefined && options.socketBufferSize !== device.options.socketBufferSize) {
-      const message = `The device at ${address} is already open with another socketBufferSize; give it when first opening`;
-      throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", message);
-    }
+    checkAgreement(address, device.options, options);
     this.devices.set(key, device);
     device.leases++;
     return {
       provider: device.driver.engine,
       clock: this.clock,
       faults: device.faults,
+      setPortState: (state) => {
+        device.faults.down = state === "down";
+        device.driver.engine.setPortState(state);
+      },
       runDevice: () => device.driver.turn(),
       runOtherDevices: () => this.runAllBut(device.driver),
       release: () => {
@@ -108,7 +130,11 @@ export abstract class Network {
 
   #start(address: IpAddress, options: LinkOptions): OpenDevice {
     const counters = createCounters();
-    const faults = new FaultLink(new LoopbackLink(this.attach(address, options, counters)), this.random);
+    // The address is taken before the file is touched, so a device that cannot open destroys no capture.
+    const wire = new LoopbackLink(this.attach(address, options, counters));
+    const tapped = options.pcap === undefined ? wire : captureToFile(wire, options.pcap, this.clock.epoch);
+    const faults = new FaultLink(tapped, this.random);
+    faults.faults = options.faults ?? {};
     return { driver: new Driver(faults, this.clock, this.random, counters), faults, options, leases: 0 };
   }
 }

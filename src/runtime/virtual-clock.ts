@@ -6,6 +6,7 @@ import { type Cancel, Clock } from "./clock.js";
  * so promises settle between instants in the same order every time.
  */
 export class VirtualClock extends Clock {
+  readonly epoch = 0;
   readonly #timers = new Timers(() => {});
   #soon: (() => void)[] = [];
   #running = false;

@@ -1,4 +1,5 @@
 import { EventEmitter } from "node:events";
+import { resolve } from "node:path";
 import { checkInteger, checkOptionNames, invalidArgument } from "../base/arguments.js";
 import type { Counters } from "../base/counters.js";
 import { RdmaError } from "../base/errors.js";
@@ -6,17 +7,20 @@ import type { AsyncEvent, AsyncEventType } from "../core/events.js";
 import { explain } from "../core/explain.js";
 import type { DeviceAttributes, PortAttributes, Provider, Transport } from "../core/provider.js";
 import { Context } from "../core/resource.js";
+import { checkFaults, type FaultOptions } from "../link/fault-link.js";
 import type { Clock } from "../runtime/clock.js";
 import { hostNetwork } from "../runtime/host-network.js";
 import type { Lease, LinkOptions, Network } from "../runtime/network.js";
-import type { Simulator } from "../runtime/simulator.js";
+import { Simulator } from "../runtime/simulator.js";
 import { IpAddress } from "../wire/ip-address.js";
 import { wrapperOf } from "./closeable.js";
 import { CompletionQueue } from "./completion-queue.js";
+import { DeviceFaults } from "./faults.js";
 import { ProtectionDomain } from "./protection-domain.js";
 import { QueuePair } from "./queue-pair.js";
 import { SharedReceiveQueue } from "./shared-receive-queue.js";
 
+/** A later opening of the same address may leave an option out or repeat it; one that differs is refused. */
 export interface DeviceOptions {
   /** "roce" by default. */
   readonly transport?: Transport;
@@ -24,12 +28,16 @@ export interface DeviceOptions {
   readonly address?: string;
   /** The bytes to ask for in each socket buffer. By default 4 MiB; `net.core.rmem_max` caps it. */
   readonly socketBufferSize?: number;
-  /** @internal */
+  /** Random faults to begin with. `device.faults` changes them, and adds others. */
+  readonly faults?: FaultOptions;
+  /** The path of a pcap file to replace with what is on the wire: packets sent after their faults, received before. */
+  readonly pcap?: string;
+  /** Open the device in this simulated network, at any address, instead of on a socket. */
   readonly simulator?: Simulator;
 }
 
 /** @internal */
-export const DEVICE_OPTION_NAMES = ["transport", "address", "socketBufferSize", "simulator"] as const;
+export const DEVICE_OPTION_NAMES = ["transport", "address", "socketBufferSize", "faults", "pcap", "simulator"] as const;
 
 /** One entry of the GID table (`ibv_gid_entry`). Its type is always RoCE v2. */
 export interface GidEntry {
@@ -61,8 +69,11 @@ function toDeviceEvent({ type, resource, cause }: AsyncEvent): DeviceEvent {
 /**
  * An open device (`ibv_context`). It emits "event" for each asynchronous event, and keeps Node running until it is
  * closed. Openings of one address in one process share the device, and each owns what it created.
+ * It emits "error" only with what the `when` of a fault rule has thrown.
  */
-export class Device extends EventEmitter<{ event: [DeviceEvent] }> implements AsyncDisposable {
+export class Device extends EventEmitter<{ event: [DeviceEvent]; error: [unknown] }> implements AsyncDisposable {
+  /** Loses, repeats, reorders, corrupts and delays packets, for tests. */
+  readonly faults: DeviceFaults;
   /** @internal */
   readonly provider: Provider;
   /** @internal */
@@ -80,6 +91,11 @@ export class Device extends EventEmitter<{ event: [DeviceEvent] }> implements As
     this.clock = lease.clock;
     this.context = new Context(lease.provider.registry, (event) => {
       queueMicrotask(() => this.emit("event", toDeviceEvent(event)));
+    });
+    this.faults = new DeviceFaults({
+      lease,
+      checkOpen: () => this.#checkOpen(),
+      onRuleError: (error) => queueMicrotask(() => this.emit("error", error)),
     });
   }
 
@@ -132,6 +148,7 @@ export class Device extends EventEmitter<{ event: [DeviceEvent] }> implements As
     if (this.#closed) return;
     this.#closed = true;
     this.context.close();
+    this.faults.closeRules();
     this.#lease.release();
   }
 
@@ -146,9 +163,16 @@ export class Device extends EventEmitter<{ event: [DeviceEvent] }> implements As
 
 function parseOptions(options: DeviceOptions): { network: Network; address?: IpAddress; link: LinkOptions } {
   checkOptionNames("A device's options", options, DEVICE_OPTION_NAMES);
-  const { transport = "roce", address, simulator, ...link } = options;
+  const { transport = "roce", address, simulator, socketBufferSize, faults, pcap } = options;
   if (transport !== "roce") throw invalidArgument("transport", '"roce"', transport);
-  if (link.socketBufferSize !== undefined) checkInteger("socketBufferSize", link.socketBufferSize, 4096, 2 ** 30 - 1);
+  if (socketBufferSize !== undefined) checkInteger("socketBufferSize", socketBufferSize, 4096, 2 ** 30 - 1);
+  if (faults !== undefined) checkFaults(faults);
+  if (pcap !== undefined && (typeof pcap !== "string" || pcap === ""))
+    throw invalidArgument("pcap", "a file's path", pcap);
+  if (simulator !== undefined && !(simulator instanceof Simulator)) {
+    throw invalidArgument("simulator", "a Simulator", simulator);
+  }
+  const link = { socketBufferSize, faults: faults && { ...faults }, pcap: pcap && resolve(pcap) };
   const network = simulator?.network ?? hostNetwork;
   return { network, link, address: address === undefined ? undefined : IpAddress.parse(address) };
 }

@@ -1,14 +1,15 @@
 import { Command, InvalidArgumentError } from "commander";
 import { describe, expect, test } from "vitest";
+import { addDeviceFlags, toDeviceOptions } from "../../src/cli/device-flags.js";
 import {
-  addDeviceFlags,
   countParser,
   parseAddress,
   parseDuration,
   parseHost,
+  parseMilliseconds,
   parsePort,
+  parseProbability,
   sizeParser,
-  toDeviceOptions,
 } from "../../src/cli/flags.js";
 
 function describeParser(name, parse, good, bad) {
@@ -78,4 +79,18 @@ test("the device flags become a device's options", () => {
   const flags = ["--address", "[::1]", "--transport", "RoCE", "--socket-buffer", "208KiB"];
   const command = addDeviceFlags(new Command()).parse(flags, { from: "user" });
   expect(toDeviceOptions(command.opts())).toEqual({ address: "::1", transport: "roce", socketBufferSize: 212_992 });
+});
+
+test("a probability is a fraction or a percentage, and a bare number that may mean either is refused", () => {
+  expect(["0", "0.01", ".5", "1e-3", "1%", " 2.5 % ", "100%"].map(parseProbability)).toEqual([
+    0, 0.01, 0.5, 0.001, 0.01, 0.025, 1,
+  ]);
+  for (const text of ["1", "5"]) expect(() => parseProbability(text)).toThrow(`give ${text}%`);
+  for (const text of ["", "%", "-1%", "101%", "0,01", "0.1.2", "often"])
+    expect(() => parseProbability(text)).toThrow("such as 1%");
+});
+
+test("a delay is in milliseconds unless it says otherwise", () => {
+  expect(["0", "5", "0.2", "5ms", " 1s"].map(parseMilliseconds)).toEqual([0, 5, 0.2, 5, 1000]);
+  for (const text of ["", "-1", "5%", "long"]) expect(() => parseMilliseconds(text)).toThrow("such as 5");
 });

@@ -1,15 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import {
-  addDeviceFlags,
-  choiceParser,
-  countParser,
-  type DeviceFlags,
-  parseDuration,
-  parseHost,
-  parsePort,
-  sizeParser,
-  toDeviceOptions,
-} from "../flags.js";
+import { addDeviceFlags, type DeviceFlags, toDeviceOptions } from "../device-flags.js";
+import { choiceParser, countParser, parseDuration, parseHost, parsePort, sizeParser } from "../flags.js";
 import {
   ATOMIC_SIZE,
   MAX_DEPTH,
@@ -52,7 +43,6 @@ async function perf(op: Operation, host: string | undefined, flags: PerfFlags, c
   if (op === "write" && terms.latency && terms.size === 0) {
     command.error("An empty WRITE leaves nothing to watch for; give --latency a --size of 1 or more");
   }
-  const device = toDeviceOptions(flags);
   const { port, count, duration, json = false } = flags;
   if (flags.listen && host !== undefined && flags.address !== undefined && host !== flags.address) {
     command.error("With --listen, HOST and --address both say where to listen; give only one");
@@ -64,6 +54,7 @@ async function perf(op: Operation, host: string | undefined, flags: PerfFlags, c
     );
   }
   const extent = { count, seconds: duration ?? (count === undefined ? DEFAULT_SECONDS : undefined) };
+  const device = toDeviceOptions(flags);
   const { run } = await import("./run.js");
   await run({ terms, extent, host, port, listen: flags.listen ?? false, device, json });
 }

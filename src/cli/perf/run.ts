@@ -39,7 +39,8 @@ async function asClient(host: string, options: PerfOptions): Promise<Report> {
 async function asBoth({ device: deviceOptions, terms, extent }: PerfOptions): Promise<Report> {
   // This end takes its address first, so that the peer cannot choose the same.
   const device = await openDevice(deviceOptions);
-  await using peer = new OwnPeer({ ...deviceOptions, address: undefined });
+  // Every packet passes through this end, so the faults and the capture are its alone.
+  await using peer = new OwnPeer({ ...deviceOptions, address: undefined, faults: undefined, pcap: undefined });
   await using _closing = device;
   const connecting = peer.listening().then((url) => connect(url, { device, ...CONTROL_OPTIONS }));
   return await Promise.race([connecting.then((connection) => runClient(connection, terms, extent)), peer.death]);

@@ -68,6 +68,7 @@ export class RoceDevice extends SoftDevice {
   readonly #packet = new Packet();
   readonly #icrcIsGood = new Uint8Array(MAX_BATCH_PACKETS);
   #copyOwner: CopyOwner | undefined;
+  #portState: PortAttributes["state"] = "active";
 
   constructor(host: RoceDeviceHost) {
     super(host.random, host.counters, host.requestTurn);
@@ -94,7 +95,17 @@ export class RoceDevice extends SoftDevice {
   queryPort(): PortAttributes {
     const { interfaceName, fastPaths } = this.#link;
     const gidTableLength = this.addresses.length;
-    return { state: "active", maxMtu: 4096, activeMtu: this.activeMtu, gidTableLength, interfaceName, fastPaths };
+    const state = this.#portState;
+    return { state, maxMtu: 4096, activeMtu: this.activeMtu, gidTableLength, interfaceName, fastPaths };
+  }
+
+  /** Reports what has become of the link. QPs carry on, and fail only if their retries run out. */
+  setPortState(state: PortAttributes["state"]): void {
+    if (state === this.#portState) return;
+    this.#portState = state;
+    if (state === "down") this.counters.link_downed++;
+    for (const context of this.registry.contexts)
+      context.onEvent({ type: state === "down" ? "portError" : "portActive" });
   }
 
   createQp(pd: ProviderPd, options: ProviderQpOptions): RoceQp {
