@@ -1,4 +1,6 @@
+import { execFileSync, spawnSync } from "node:child_process";
 import { randomInt } from "node:crypto";
+import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { createCounters } from "../../src/base/counters.js";
 import { LoopbackLink } from "../../src/link/loopback-link.js";
@@ -64,3 +66,30 @@ test("a group of the other IP version can be joined and left", () => {
   expect(tagsOf(poll(link))).toEqual([1]);
   leave();
 });
+
+const VETH_PAIR = `
+  ip link add v0 type veth peer name v1
+  echo 1 > /proc/sys/net/ipv4/conf/all/accept_local
+  for v in all v1; do echo 0 > /proc/sys/net/ipv4/conf/$v/rp_filter; done
+  for place in "1 v0" "2 v0" "3 v1"; do
+    ip address add 10.9.0.\${place% *}/24 dev \${place#* }
+    ip address add fd09::\${place% *}/64 dev \${place#* } nodad
+  done
+  for v in lo v0 v1; do ip link set $v up; done
+  until [ "$(ip -6 route show table local type multicast | wc -l)" = 2 ] && [ "$(ip link | grep -c 'state UP')" = 2 ]; do sleep 0.05; done
+  exec "$@"`;
+
+test.for([
+  ["239.1.2.3", "10.9.0."],
+  ["ff0e::123", "fd09::"],
+  ["ff02::123", "fd09::"],
+])(
+  "%s reaches the sender, a neighbour on its interface and a peer across a cable, once each",
+  ([group, net], { skip }) => {
+    const canUnshare = spawnSync("unshare", ["-rn", "ip", "link", "add", "type", "veth"]).status === 0;
+    skip(!process.env.CI && !canUnshare, "network namespaces are not available");
+    const program = [process.execPath, fileURLToPath(new URL("multicast-members.js", import.meta.url))];
+    const args = ["-rn", "sh", "-ec", VETH_PAIR, "sh", ...program, group, ...[1, 2, 3].map((host) => net + host)];
+    expect(execFileSync("unshare", args, { encoding: "utf8", timeout: 20_000 })).toBe("1,1,1\n");
+  },
+);
