@@ -39,10 +39,11 @@ static napi_value adopt(napi_env env, struct mapping pages, size_t skip, size_t 
     return throw_errno(env, "madvise", error);
   }
   *mapping = pages;
+  void *first = (char *)pages.start + skip;
 
   // From here on the finalizer owns the mapping: Node calls it even when it refuses the length.
   napi_value buffer;
-  if (napi_create_external_arraybuffer(env, (char *)pages.start + skip, length, finalize, mapping, &buffer) != napi_ok ||
+  if (napi_create_external_arraybuffer(env, first, length, finalize, mapping, &buffer) != napi_ok ||
       !attach_record(env, buffer, &MAPPING_TAG, mapping)) {
     return throw_out_of_range(env, "Node refused an ArrayBuffer over the pages");
   }
