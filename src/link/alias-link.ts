@@ -29,7 +29,7 @@ export class AliasLink implements Link {
   send(batch: PacketBatch, now: number): void {
     let kept = 0;
     for (let i = 0; i < batch.count; i++) {
-      if (this.#canLeave(batch.source[i], batch.destination[i])) relist(batch, i, kept++);
+      if (this.canLeave(batch.source[i], batch.destination[i])) relist(batch, i, kept++);
       else if (!batch.destination[i].isMulticast) this.onStranded(batch, i);
     }
     batch.count = kept;
@@ -41,14 +41,14 @@ export class AliasLink implements Link {
   }
 
   join(group: IpAddress): () => void {
-    return this.socket && this.#canLeave(this.info.addresses[0], group) ? this.socket.join(group) : () => {};
+    return this.socket && this.canLeave(this.info.addresses[0], group) ? this.socket.join(group) : () => {};
   }
 
   close(): void {
     this.socket?.close();
   }
 
-  #canLeave(source: IpAddress, destination: IpAddress): boolean {
+  canLeave(source: IpAddress, destination: IpAddress): boolean {
     if (this.socket === undefined || !source.equals(this.info.addresses[0])) return false;
     return source.isIpv4 === destination.isIpv4 && (destination.isLoopback || !source.isLoopback);
   }

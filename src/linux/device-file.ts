@@ -12,7 +12,7 @@ export interface Opener {
   /** Makes a context that counts as this program's, and as its run's. The file closes it. */
   createContext(onEvent: (event: AsyncEvent) => void): Context;
   /** Throws an RdmaError that names the cure, if the device has no way to `destination`. */
-  checkReaches?(destination: IpAddress): void;
+  checkReaches(destination: IpAddress): void;
   /** Tells the user, on the stderr of the program's run. */
   explain(message: string): void;
 }

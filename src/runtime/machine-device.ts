@@ -1,6 +1,6 @@
 // A device that stands for the whole machine: whichever of its addresses a program names, it reaches this device.
 import { type Counters, createCounters } from "../base/counters.js";
-import { isRdmaError, type RdmaError } from "../base/errors.js";
+import { isRdmaError, RdmaError } from "../base/errors.js";
 import { secureRandom } from "../base/random.js";
 import { AliasLink, type OnStranded } from "../link/alias-link.js";
 import { localAddresses } from "../link/local-address.js";
@@ -39,6 +39,7 @@ export class MachineDevice {
   readonly hasSocket: boolean;
   /** Why the default address has no socket, though one was wanted. */
   readonly socketFailure: RdmaError | undefined;
+  readonly #wayOut: AliasLink;
   readonly #driver: Driver;
 
   constructor(
@@ -61,12 +62,21 @@ export class MachineDevice {
       receiveBufferSize,
       fastPaths,
     };
-    const loopback = new LoopbackLink(new AliasLink(info, link, onStranded), LOOPBACK_QUEUE_SIZE);
+    this.#wayOut = new AliasLink(info, link, onStranded);
+    const loopback = new LoopbackLink(this.#wayOut, LOOPBACK_QUEUE_SIZE);
     this.#driver = new Driver(loopback, new RealClock(), secureRandom, counters);
   }
 
   get provider(): RoceDevice {
     return this.#driver.engine;
+  }
+
+  checkReaches(destination: IpAddress): void {
+    const { addresses } = this.provider;
+    const staysHere = destination.isUnspecified || addresses.some((own) => own.equals(destination));
+    if (staysHere || destination.isMulticast || this.#wayOut.canLeave(addresses[0], destination)) return;
+    const cure = `give --address with an IPv${destination.isIpv4 ? 4 : 6} address of this machine that leads there`;
+    throw new RdmaError("ERR_RDMA_UNREACHABLE", `${destination} is out of the device's reach; ${cure}`);
   }
 
   turn(): void {

@@ -2,6 +2,8 @@ import { readFileSync } from "node:fs";
 import type { AsyncEvent } from "../../core/events.js";
 import type { Provider } from "../../core/provider.js";
 import { Context } from "../../core/resource.js";
+import type { MachineDevice } from "../../runtime/machine-device.js";
+import type { IpAddress } from "../../wire/ip-address.js";
 import type { Opener } from "../device-file.js";
 import type { RunSettings, ToRun } from "./control.js";
 
@@ -58,9 +60,17 @@ export class Program implements Opener {
   constructor(
     readonly run: Run,
     readonly pid: number,
-    readonly provider: Provider,
+    private readonly machine: MachineDevice,
   ) {
     this.command = commandOf(pid);
+  }
+
+  get provider(): Provider {
+    return this.machine.provider;
+  }
+
+  checkReaches(destination: IpAddress): void {
+    this.machine.checkReaches(destination);
   }
 
   createContext(onEvent: (event: AsyncEvent) => void): ProgramContext {

@@ -48,7 +48,7 @@ export class ServedDevice {
   identify(id: string, pid: number): Program {
     const [name] = id.split(":");
     this.#publish(name);
-    return new Program(this.runs.get(id) ?? new Run({ name, quiet: true }, () => {}), pid, this.machine.provider);
+    return new Program(this.runs.get(id) ?? new Run({ name, quiet: true }, () => {}), pid, this.machine);
   }
 
   #checkCanShare({ address, socketBufferSize }: MachineDeviceOptions): void {

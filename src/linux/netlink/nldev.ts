@@ -2,12 +2,11 @@
 import type { Provider } from "../../core/provider.js";
 import { interfaceIndex } from "../../native/interfaces.js";
 import { Errno } from "../errno.js";
-import { RDMA_CM_DEVICE, UVERBS_DEVICE } from "../protocol.js";
+import { DEVICE_INDEX, RDMA_CM_DEVICE, UVERBS_DEVICE } from "../protocol.js";
 import { AbiVersion, Nldev, NldevCommand, RDMA_DRIVER_RXE } from "../uapi/netlink.js";
 import { CAPABILITIES, PhysicalState, PortState } from "../uverbs/device-commands.js";
 import { type AttributeReader, AttributeWriter } from "./message.js";
 
-const DEVICE_INDEX = 0;
 const PORT = 1;
 const NODE_TYPE_CA = 1;
 
