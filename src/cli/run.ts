@@ -2,7 +2,7 @@ import { writeSync } from "node:fs";
 import { constants } from "node:os";
 import { type Command, InvalidArgumentError } from "commander";
 import { DEVICE_NAME } from "../linux/daemon/control.js";
-import { addDeviceFlags, type DeviceFlags, toDeviceOptions } from "./flags.js";
+import { addDeviceFlags, type DeviceFlags, toDeviceOptions } from "./device-flags.js";
 import { printable } from "./output.js";
 
 /** As in a shell. */
