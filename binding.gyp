@@ -30,7 +30,7 @@
       "target_name": "softverbs-preload",
       "type": "shared_library",
       "product_prefix": "",
-      "ldflags": ["-Wl,--as-needed", "-Wl,-z,defs", "-Wl,-z,now"],
+      "ldflags": ["-Wl,--as-needed,-z,defs,-z,now", "-Wl,--version-script=../native/preload/versions.map"],
       "libraries": ["-ldl", "-pthread"],
       "sources": [
         "native/preload/daemon.c",

@@ -82,6 +82,12 @@ describe.runIf(hasTools("cc", "/usr/include/infiniband/verbs.h", "/usr/include/r
     expect(stdout).toContain("100% tests passed, 0 tests failed out of 8");
   });
 
+  test.runIf(hasTools("ucx_info"))("queues can be mapped after UCX has patched mmap", async () => {
+    const { stdout } = await run(["ucx_info", "-d"]);
+    expect(stdout).toContain("Transport: rc_verbs");
+    expect(stdout).not.toContain("ERROR");
+  });
+
   test("the library's view of the verbs ABI is the compiler's", async () => {
     expect(await startProgram([compileC(source("preload-abi"), [])]).result).toEqual(PASSED);
   });
