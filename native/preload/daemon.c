@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "exchange.h"
 #include "fd-table.h"
@@ -75,6 +76,8 @@ static int await_token(int file) {
   char token;
   ssize_t length = recv(file, &token, sizeof token, MSG_PEEK);
   if (length > 0) return 0;
+  // Another thread has closed the file since this call began. On Linux it would go on waiting, as rping expects.
+  if (length < 0 && errno == EBADF) pause();
   return length == 0 || errno == ECONNRESET ? -EIO : -errno;
 }
 
