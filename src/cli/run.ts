@@ -1,7 +1,10 @@
-import { writeSync } from "node:fs";
+import { existsSync, realpathSync, statSync, writeSync } from "node:fs";
 import { constants } from "node:os";
+import { resolve } from "node:path";
 import { type Command, InvalidArgumentError } from "commander";
 import { DEVICE_NAME } from "../linux/daemon/control.js";
+import { inheritedFds } from "../linux/run/inherited-fds.js";
+import { placesOf } from "../linux/run/search-path.js";
 import { addDeviceFlags, type DeviceFlags, toDeviceOptions } from "./device-flags.js";
 import { printable } from "./output.js";
 
@@ -23,6 +26,14 @@ function parseName(text: string): string {
   throw new InvalidArgumentError("Give up to 63 letters, digits, dots, dashes and underscores, such as mlx5_0.");
 }
 
+/** The daemon writes it: from another folder, with other fds, and with no time to wait for the reader of a pipe. */
+function capturePath(path: string): string {
+  const file = statSync(path, { throwIfNoEntry: false });
+  if (file === undefined) return resolve(path);
+  if (file.isFile()) return realpathSync(path);
+  throw new Error(`Cannot write the capture to ${JSON.stringify(path)}: under run, --pcap takes a regular file`);
+}
+
 function say(text: string): void {
   try {
     writeSync(STDERR, `softverbs: ${printable(text)}\n`);
@@ -32,7 +43,8 @@ function say(text: string): void {
 }
 
 function reportFailureToStart(file: string, error: NodeJS.ErrnoException): number {
-  const isMissing = error.code === "ENOENT" || file === "";
+  // A folder in PATH that we may not enter turns ENOENT into EACCES.
+  const isMissing = error.code === "ENOENT" || file === "" || !placesOf(file).some((path) => existsSync(path));
   say(`${file}: ${isMissing ? "command not found" : `cannot be executed (${error.code})`}`);
   return isMissing ? NOT_FOUND : NOT_EXECUTABLE;
 }
@@ -46,10 +58,17 @@ function dieOf(signal: NodeJS.Signals): void {
 }
 
 async function run(argv: string[], flags: RunFlags): Promise<void> {
+  const fds = inheritedFds();
   const { launch } = await import("../linux/run/launch.js");
-  const { address, socketBufferSize } = toDeviceOptions(flags);
-  const device = { address, socketBufferSize, private: flags.private };
-  const outcome = await launch(argv, { name: flags.name, quiet: flags.quiet ?? false, device }, say);
+  const { address, socketBufferSize, faults, pcap } = toDeviceOptions(flags);
+  const settings = {
+    name: flags.name,
+    quiet: flags.quiet ?? false,
+    device: { address, socketBufferSize, private: flags.private },
+    faults,
+    pcap: pcap === undefined ? undefined : capturePath(pcap),
+  };
+  const outcome = await launch(argv, fds, settings, say);
   if ("signal" in outcome) dieOf(outcome.signal);
   else process.exitCode = "status" in outcome ? outcome.status : reportFailureToStart(argv[0], outcome.error);
 }

@@ -9,11 +9,12 @@ export function isAmong(address: IpAddress, addresses: readonly IpAddress[]): bo
   return false;
 }
 
-/** Where the run of packets ends that go to the same address as packet `first`. */
-export function endOfDestination(batch: PacketBatch, first: number): number {
+/** Where the run of packets ends that have the same two addresses as packet `first`. */
+export function endOfRoute(batch: PacketBatch, first: number): number {
+  const source = batch.source[first];
   const destination = batch.destination[first];
   let end = first + 1;
-  while (end < batch.count && batch.destination[end].equals(destination)) end++;
+  while (end < batch.count && batch.destination[end].equals(destination) && batch.source[end].equals(source)) end++;
   return end;
 }
 

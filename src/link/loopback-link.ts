@@ -1,6 +1,6 @@
 import type { IpAddress } from "../wire/ip-address.js";
 import type { PacketBatch } from "../wire/packet-batch.js";
-import { endOfDestination, isAmong, relist } from "./batches.js";
+import { endOfRoute, isAmong, relist } from "./batches.js";
 import type { Link, LinkInfo } from "./link.js";
 import { PacketQueue } from "./packet-queue.js";
 
@@ -15,8 +15,16 @@ export class LoopbackLink implements Link {
   #innerGoesFirst = false;
   #closed = false;
 
-  /** @param queueSize How many bytes may wait to be turned around. */
-  constructor(inner: Link, queueSize = inner.info.receiveBufferSize) {
+  /**
+   * @param queueSize How many bytes may wait to be turned around.
+   * @param staysInside Whether a packet is one to turn around.
+   */
+  constructor(
+    inner: Link,
+    queueSize = inner.info.receiveBufferSize,
+    private readonly staysInside = (_source: IpAddress, destination: IpAddress): boolean =>
+      isAmong(destination, inner.info.addresses),
+  ) {
     this.#inner = inner;
     this.#queue = new PacketQueue(queueSize);
   }
@@ -36,12 +44,11 @@ export class LoopbackLink implements Link {
 
   send(batch: PacketBatch, now: number): void {
     if (this.#closed) return;
-    const { addresses } = this.#inner.info;
     let outbound = 0;
     let queued = 0;
     for (let first = 0, end = 0; first < batch.count; first = end) {
-      end = endOfDestination(batch, first);
-      const isOwn = isAmong(batch.destination[first], addresses);
+      end = endOfRoute(batch, first);
+      const isOwn = this.staysInside(batch.source[first], batch.destination[first]);
       if (isOwn || isAmong(batch.destination[first], this.#groups))
         queued += this.#queue.push(batch, first, end, AT_ONCE);
       if (isOwn) continue;

@@ -3,7 +3,7 @@ import { RdmaError } from "../base/errors.js";
 import type { IpAddress } from "../wire/ip-address.js";
 import { ipAndUdpSize } from "../wire/ip-header.js";
 import type { PacketBatch } from "../wire/packet-batch.js";
-import { endOfDestination } from "./batches.js";
+import { endOfRoute } from "./batches.js";
 import type { Link, LinkInfo } from "./link.js";
 import { PacketQueue } from "./packet-queue.js";
 
@@ -84,7 +84,7 @@ class MemoryLink implements Link {
   send(batch: PacketBatch, now: number): void {
     if (this.#closed) return;
     for (let first = 0, end = 0; first < batch.count; first = end) {
-      end = endOfDestination(batch, first);
+      end = endOfRoute(batch, first);
       const peer = this.routes.find(batch.destination[first]);
       if (peer) this.#deliver(peer, batch, first, end, now + this.latency);
       if (!batch.destination[first].isMulticast) continue;

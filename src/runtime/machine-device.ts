@@ -2,12 +2,18 @@
 import { type Counters, createCounters } from "../base/counters.js";
 import { isRdmaError, RdmaError } from "../base/errors.js";
 import { secureRandom } from "../base/random.js";
-import { AliasLink, type OnStranded } from "../link/alias-link.js";
+import type { Context, Resource } from "../core/resource.js";
+import { AliasLink } from "../link/alias-link.js";
+import { type Direction, FaultLink, type FaultOptions } from "../link/fault-link.js";
 import { localAddresses } from "../link/local-address.js";
 import { LoopbackLink } from "../link/loopback-link.js";
+import { TapLink } from "../link/tap-link.js";
 import { UdpLink } from "../link/udp-link.js";
 import type { RoceDevice } from "../providers/roce/device.js";
+import { PacketOwners } from "../providers/roce/packet-owners.js";
 import { IpAddress } from "../wire/ip-address.js";
+import type { PacketBatch } from "../wire/packet-batch.js";
+import { captureToFile } from "./capture-file.js";
 import { RealClock } from "./clock.js";
 import { Driver } from "./driver.js";
 
@@ -29,6 +35,14 @@ export interface MachineDeviceOptions {
   readonly socketBufferSize?: number;
 }
 
+export interface TapOptions {
+  readonly faults?: FaultOptions;
+  readonly pcap?: string;
+}
+
+/** Hears why a packet that one of the context's QPs or ids sent could not leave. */
+export type OnStranded = (context: Context, explanation: string) => void;
+
 export interface Gid {
   readonly address: IpAddress;
   readonly interfaceName: string;
@@ -36,11 +50,13 @@ export interface Gid {
 
 export class MachineDevice {
   readonly gids: readonly Gid[];
-  readonly hasSocket: boolean;
   /** Why the default address has no socket, though one was wanted. */
   readonly socketFailure: RdmaError | undefined;
-  readonly #wayOut: AliasLink;
+  readonly #clock = new RealClock();
+  readonly #aliases: AliasLink;
+  readonly #taps: TapLink;
   readonly #driver: Driver;
+  readonly #owners: PacketOwners;
 
   constructor(
     readonly options: MachineDeviceOptions,
@@ -50,7 +66,6 @@ export class MachineDevice {
     const counters = createCounters();
     const socket = openSocket(address, options, counters);
     const link = socket instanceof UdpLink ? socket : undefined;
-    this.hasSocket = link !== undefined;
     this.socketFailure = isRdmaError(socket) ? socket : undefined;
     const { interfaceName, mtu, receiveBufferSize, fastPaths } = link?.info ?? LOOPBACK;
     this.gids = gidTable({ address, interfaceName });
@@ -62,9 +77,13 @@ export class MachineDevice {
       receiveBufferSize,
       fastPaths,
     };
-    this.#wayOut = new AliasLink(info, link, onStranded);
-    const loopback = new LoopbackLink(this.#wayOut, LOOPBACK_QUEUE_SIZE);
-    this.#driver = new Driver(loopback, new RealClock(), secureRandom, counters);
+    this.#aliases = new AliasLink(info, link, (batch, index) => {
+      const sender = this.#owners.senderOf(batch, index);
+      if (sender) onStranded(sender.context, this.#explainStranded(batch.source[index], batch.destination[index]));
+    });
+    this.#taps = new TapLink(new LoopbackLink(this.#aliases, LOOPBACK_QUEUE_SIZE, this.#aliases.staysInside));
+    this.#driver = new Driver(this.#taps, this.#clock, secureRandom, counters);
+    this.#owners = new PacketOwners(this.#driver.engine);
   }
 
   get provider(): RoceDevice {
@@ -74,9 +93,27 @@ export class MachineDevice {
   checkReaches(destination: IpAddress): void {
     const { addresses } = this.provider;
     const staysHere = destination.isUnspecified || addresses.some((own) => own.equals(destination));
-    if (staysHere || destination.isMulticast || this.#wayOut.canLeave(addresses[0], destination)) return;
-    const cure = `give --address with an IPv${destination.isIpv4 ? 4 : 6} address of this machine that leads there`;
-    throw new RdmaError("ERR_RDMA_UNREACHABLE", `${destination} is out of the device's reach; ${cure}`);
+    if (staysHere || destination.isMulticast || this.#aliases.canLeave(addresses[0], destination)) return;
+    throw new RdmaError("ERR_RDMA_UNREACHABLE", outOfReach(destination));
+  }
+
+  /**
+   * Gives faults and a capture to the packets from and to the chosen contexts, and to those that are nobody's.
+   * Returns the function that ends both.
+   */
+  tap(isChosen: (context: Context) => boolean, { faults = {}, pcap }: TapOptions): () => void {
+    const isOfChosen = (resource: Resource): boolean => isChosen(resource.context);
+    return this.#taps.add(
+      (batch, index, direction) => this.#concerns(isOfChosen, batch, index, direction),
+      (wire) => {
+        const link = new FaultLink(
+          pcap === undefined ? wire : captureToFile(wire, pcap, this.#clock.epoch),
+          secureRandom,
+        );
+        link.faults = faults;
+        return link;
+      },
+    );
   }
 
   turn(): void {
@@ -86,6 +123,33 @@ export class MachineDevice {
   close(): void {
     this.#driver.close();
   }
+
+  #concerns(isChosen: (owner: Resource) => boolean, batch: PacketBatch, index: number, direction: Direction): boolean {
+    const source = batch.source[index];
+    const destination = batch.destination[index];
+    const isSent = direction === "send";
+    // A packet that is turned around has its one turn on the way out.
+    if (!isSent && this.#aliases.staysInside(source, destination.isMulticast ? this.gids[0].address : destination)) {
+      return false;
+    }
+    const sender = isSent ? this.#owners.senderOf(batch, index) : undefined;
+    if (sender !== undefined && isChosen(sender)) return true;
+    if (destination.isMulticast) return this.provider.groups.membersOf(destination).some(isChosen);
+    const arrives = !isSent || this.#aliases.staysInside(source, destination);
+    const receiver = arrives ? this.#owners.receiverOf(batch, index) : undefined;
+    return receiver === undefined ? sender === undefined : isChosen(receiver);
+  }
+
+  #explainStranded(source: IpAddress, destination: IpAddress): string {
+    const [{ address }] = this.gids;
+    if (!this.#aliases.canLeave(address, destination)) return outOfReach(destination);
+    return `packets from ${source} to ${destination} are lost, since only ${address} has a socket; bind to that, or use GID 0`;
+  }
+}
+
+function outOfReach(destination: IpAddress): string {
+  const cure = `give --address with an IPv${destination.isIpv4 ? 4 : 6} address of this machine that leads there`;
+  return `${destination} is out of the device's reach; ${cure}`;
 }
 
 function openSocket(

@@ -1,7 +1,7 @@
 // What a run and its daemon say to each other. Both are of one version, and of one user.
 import { closeSync } from "node:fs";
 import type { UnixSocket } from "../../native/unix-socket.js";
-import type { MachineDeviceOptions } from "../../runtime/machine-device.js";
+import type { MachineDeviceOptions, TapOptions } from "../../runtime/machine-device.js";
 
 /** The fd at which a new daemon finds its control socket, already listening. */
 export const LISTENER_FD = 3;
@@ -9,7 +9,7 @@ export const LISTENER_FD = 3;
 /** What Linux allows, less what would need quoting. */
 export const DEVICE_NAME = /^\w[\w.-]{0,62}$/;
 
-export interface RunSettings {
+export interface RunSettings extends TapOptions {
   /** What the run's programs call the device. */
   readonly name: string;
   readonly quiet: boolean;

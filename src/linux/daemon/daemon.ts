@@ -57,12 +57,15 @@ export class Daemon {
     ];
   }
 
+  warn(text: string): void {
+    for (const run of this.#device?.runs.values() ?? []) run.explain(text);
+  }
+
   /** Carries on after a bug, since the programs that it did not touch would lose most by a crash. */
   survive(error: Error): void {
-    const device = this.#device;
-    for (const run of device?.runs.values() ?? []) run.explain(`internal error; please report it: ${error.stack}`);
+    this.warn(`internal error; please report it: ${error.stack}`);
     // The turn that was cut short had yet to ask for the next.
-    setTimeout(() => device?.machine.turn(), 10);
+    setTimeout(() => this.#device?.machine.turn(), 10);
   }
 
   #keep(open: (onClose: () => void) => OpenFile): void {

@@ -7,6 +7,7 @@ import { DaemonFolder } from "./folder.js";
 const folder = new DaemonFolder(process.argv[2]);
 const daemon = new Daemon(folder, new UnixSocket(LISTENER_FD), () => process.exit());
 process.on("uncaughtException", (error) => daemon.survive(error));
+process.on("warning", ({ message }) => daemon.warn(message));
 
 // A private daemon that was killed together with its run has nobody else to clear up after it.
 for (const other of folder.siblings()) {

@@ -44,13 +44,18 @@ export class Run {
 }
 
 /** A context that knows whose it is. */
-export class ProgramContext extends Context {
+class ProgramContext extends Context {
   constructor(
     readonly program: Program,
     onEvent: (event: AsyncEvent) => void,
   ) {
     super(program.provider.registry, onEvent);
   }
+}
+
+/** Every context of the daemon's device comes from `Program.createContext`. */
+export function programOf(context: Context): Program {
+  return (context as ProgramContext).program;
 }
 
 /** A process that has opened one of the device's files. */
@@ -73,7 +78,7 @@ export class Program implements Opener {
     this.machine.checkReaches(destination);
   }
 
-  createContext(onEvent: (event: AsyncEvent) => void): ProgramContext {
+  createContext(onEvent: (event: AsyncEvent) => void): Context {
     this.run.tell({ type: "opened", pid: this.pid });
     return new ProgramContext(this, onEvent);
   }

@@ -1,25 +1,25 @@
 import { randomBytes } from "node:crypto";
 import { RdmaError } from "../../base/errors.js";
 import { MachineDevice, type MachineDeviceOptions } from "../../runtime/machine-device.js";
-import type { PacketBatch } from "../../wire/packet-batch.js";
 import { Errno } from "../errno.js";
 import { writeSysfs } from "../sysfs.js";
 import { DEVICE_NAME, type RunSettings, type ToRun } from "./control.js";
 import type { DaemonFolder } from "./folder.js";
-import { Program, Run } from "./run.js";
+import { Program, programOf, Run } from "./run.js";
 
 /** The daemon's device, and the runs that share it. */
 export class ServedDevice {
   readonly machine: MachineDevice;
   /** By their values of SOFTVERBS_RUN. */
   readonly runs = new Map<string, Run>();
+  readonly #untap = new Map<string, () => void>();
   readonly #namesInSysfs = new Set<string>();
 
   constructor(
     private readonly folder: DaemonFolder,
     options: MachineDeviceOptions,
   ) {
-    this.machine = new MachineDevice(options, (batch, index) => this.#explainStranded(batch, index));
+    this.machine = new MachineDevice(options, (context, why) => programOf(context).explain(why));
   }
 
   /** Returns the run's value of SOFTVERBS_RUN. */
@@ -28,6 +28,10 @@ export class ServedDevice {
     this.#publish(settings.name);
     const id = `${settings.name}:${randomBytes(8).toString("hex")}`;
     const run = new Run(settings, tell);
+    if (settings.faults !== undefined || settings.pcap !== undefined) {
+      const untap = this.machine.tap((context) => programOf(context).run === run, settings);
+      this.#untap.set(id, untap);
+    }
     this.runs.set(id, run);
     const failure = this.machine.socketFailure;
     if (failure !== undefined) {
@@ -40,6 +44,10 @@ export class ServedDevice {
   }
 
   dismiss(id: string): void {
+    // The goodbyes of its programs belong in its capture.
+    this.machine.turn();
+    this.#untap.get(id)?.();
+    this.#untap.delete(id);
     this.runs.get(id)?.endPeriod();
     this.runs.delete(id);
   }
@@ -64,9 +72,5 @@ export class ServedDevice {
     if (!DEVICE_NAME.test(name)) throw new Errno("ENODEV");
     writeSysfs(this.folder.sysfs(name), name, this.machine);
     this.#namesInSysfs.add(name);
-  }
-
-  #explainStranded(batch: PacketBatch, index: number): void {
-    for (const run of this.runs.values()) run.explain(`packets to ${batch.destination[index]} cannot leave the device`);
   }
 }

@@ -1,7 +1,6 @@
 import type { RunSettings } from "../daemon/control.js";
 import { Command, type Outcome } from "./command.js";
 import { commandEnvironment } from "./environment.js";
-import { inheritedFds } from "./inherited-fds.js";
 import { checkInstallation, warningsFor } from "./preflight.js";
 import { Session } from "./session.js";
 
@@ -11,10 +10,10 @@ const GRACE_MILLISECONDS = 3000;
 /** Runs a command with the device, to its end. */
 export async function launch(
   argv: readonly string[],
+  fds: readonly number[],
   settings: RunSettings,
   say: (text: string) => void,
 ): Promise<Outcome> {
-  const fds = inheritedFds();
   checkInstallation();
   if (!settings.quiet) for (const warning of warningsFor(argv[0])) say(warning);
   const openers = new Set<number>();

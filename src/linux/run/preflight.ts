@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { RdmaError } from "../../base/errors.js";
 import { requireAddon } from "../../native/addon.js";
 import { preloadPath } from "../../native/preload.js";
+import { placesOf } from "./search-path.js";
 
 const SET_UID = 0o4000;
 const SET_GID = 0o2000;
@@ -21,7 +22,7 @@ export function checkInstallation(): void {
 
 /** None of these is an error, since the command's children may be reached, or bring their own libibverbs. */
 export function warningsFor(command: string): string[] {
-  const path = locate(command);
+  const path = placesOf(command).find(isExecutable);
   if (path === undefined) return [];
   const warnings: string[] = [];
   const unreachable = "so the device cannot be preloaded into it";
@@ -41,11 +42,6 @@ function isExecutable(path: string): boolean {
   } catch {
     return false;
   }
-}
-
-function locate(command: string): string | undefined {
-  const folders = command.includes("/") ? [""] : (process.env.PATH ?? "/usr/bin:/bin").split(":");
-  return folders.map((folder) => join(folder, command)).find(isExecutable);
 }
 
 function changesIdentity(path: string): boolean {

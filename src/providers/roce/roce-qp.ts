@@ -17,7 +17,7 @@ export interface Path extends Route {
 /** A QP whose packets are RoCEv2's. */
 export abstract class RoceQp extends SoftQp {
   /** Set from RTR on, on a connected QP. */
-  protected path: Path | undefined;
+  path: Path | undefined;
 
   constructor(
     readonly device: RoceDevice,

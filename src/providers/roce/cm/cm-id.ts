@@ -216,7 +216,7 @@ export class RoceCmId extends Resource implements ProviderCmId {
   }
 
   #converse(route: Route): Conversation {
-    const conversation = new Conversation(this.tables.host, this.tables.conversations, route);
+    const conversation = new Conversation(this.tables.host, this.tables.conversations, route, this);
     conversation.onEvent = (event) => this.onEvent(event);
     conversation.terms.ackTimeout = this.#ackTimeout;
     this.#conversation = conversation;
@@ -224,20 +224,17 @@ export class RoceCmId extends Resource implements ProviderCmId {
   }
 
   #beginResolution(route: Route): Resolution {
-    this.#resolution = new Resolution(this.tables.host, this.tables.resolutions, route);
+    this.#resolution = new Resolution(this.tables.host, this.tables.resolutions, route, this);
     this.#resolution.onEvent = (event) => this.onEvent(event);
     return this.#resolution;
   }
 
-  /** Prefers the destination itself, then an address that is as near or as far as it is. */
+  /** The destination itself, if it is ours. Else the first address that will do, since no other may have a socket. */
   #sourceToward(destination: IpAddress): IpAddress {
     const bound = this.local?.address;
     const own = bound === undefined || bound.isUnspecified ? this.tables.host.addresses : [bound];
     const usable = own.filter((address) => address.isIpv4 === destination.isIpv4);
-    const source =
-      usable.find((address) => address.equals(destination)) ??
-      usable.find((address) => address.isLoopback === destination.isLoopback) ??
-      usable.at(0);
+    const source = usable.find((address) => address.equals(destination)) ?? usable.at(0);
     if (source !== undefined) return source;
     const family = destination.isIpv4 ? "IPv4" : "IPv6";
     throw new RdmaError(

@@ -1,6 +1,6 @@
 import type { CmQpType, Endpoint, PortSpace, ProviderCmId } from "../../../core/cm.js";
 import { PATH_MTUS } from "../../../core/qp-attributes.js";
-import type { Context } from "../../../core/resource.js";
+import type { Context, Resource } from "../../../core/resource.js";
 import { decodeIpCmData, fromServiceId } from "../../../wire/cm-ip.js";
 import { type CmMessage, decodeCmMessage, encodeCmMessage, Subject, TRANSPORT_RC } from "../../../wire/cm-messages.js";
 import { RejectReason, SidrStatus } from "../../../wire/cm-reject.js";
@@ -47,6 +47,22 @@ export class ConnectionManager {
   /** A request on a QP proves that the peer got our REP, even if its RTU was lost. */
   firstPacketArrived(qpNum: number): void {
     this.#tables.conversations.byQpNum.get(qpNum)?.confirm();
+  }
+
+  /** The id in whose name a message to `peer` was sent. Refusals of what nobody listens for have none. */
+  senderOf(message: CmMessage, peer: IpAddress): Resource | undefined {
+    const { conversations, resolutions } = this.#tables;
+    if (message.kind === "SIDR_REQ") return resolutions.byCommId.get(message.requestId)?.owner;
+    if (message.kind === "SIDR_REP") return resolutions.byRequest.get(requestKey(peer, message.requestId))?.owner;
+    return conversations.byCommId.get(message.localCommId)?.owner;
+  }
+
+  /** The id that a message from `peer` would reach. */
+  receiverOf(message: CmMessage, peer: IpAddress, local: IpAddress): Resource | undefined {
+    if (message.kind === "SIDR_REQ") return this.#findService(message.serviceId, "ud", local)?.listener;
+    if (message.kind === "SIDR_REP") return this.#tables.resolutions.byCommId.get(message.requestId)?.owner;
+    const owner = this.#find(message, peer)?.owner;
+    return message.kind === "REQ" ? (owner ?? this.#findService(message.serviceId, "rc", local)?.listener) : owner;
   }
 
   #dispatch(message: CmMessage | undefined, peer: IpAddress, local: IpAddress): Verdict {

@@ -1,6 +1,7 @@
 import { Timer } from "../../../base/timers.js";
 import type { CmEvent, ConnectParameters } from "../../../core/cm.js";
 import { PATH_MTUS, type Route } from "../../../core/qp-attributes.js";
+import type { Resource } from "../../../core/resource.js";
 import { type CmDraft, type CmMessage, encodeCmMessage, Subject } from "../../../wire/cm-messages.js";
 import { RejectReason } from "../../../wire/cm-reject.js";
 import { type ConversationTable, requestKey } from "./conversation-table.js";
@@ -51,6 +52,8 @@ export class Conversation {
     private readonly host: CmHost,
     private readonly table: ConversationTable<Conversation>,
     readonly route: Route,
+    /** Its id, which may be gone. */
+    readonly owner: Resource,
   ) {
     this.terms = new Terms(host, route);
     this.#resender = new Resender(host, route, () => this.#giveUp());

@@ -1,6 +1,7 @@
 import { Timer } from "../../../base/timers.js";
 import type { CmEvent } from "../../../core/cm.js";
 import type { Route } from "../../../core/qp-attributes.js";
+import type { Resource } from "../../../core/resource.js";
 import { type CmDraft, type CmMessage, encodeCmMessage } from "../../../wire/cm-messages.js";
 import { SidrStatus } from "../../../wire/cm-reject.js";
 import { DEFAULT_PKEY } from "../../../wire/packet.js";
@@ -37,6 +38,8 @@ export class Resolution {
     private readonly host: CmHost,
     private readonly table: ConversationTable<Resolution>,
     readonly route: Route,
+    /** Its id, which may be gone. */
+    readonly owner: Resource,
   ) {
     this.#resender = new Resender(host, route, () => this.#finish({ type: "unreachable" }));
     this.#requestId = table.add(this);
