@@ -58,10 +58,14 @@ export class Channel {
     return event;
   }
 
-  /** If no event is left, has the caller take the token from the fd that `which`, a `Token` bit, names. */
+  /**
+   * Has the caller take the token from the fd that `which`, a `Token` bit, names. If events are left, a fresh one
+   * replaces it, since a token's arrival wakes only one of the threads that wait.
+   */
   recallToken(call: Call, which: number): void {
-    if (!this.#tokenSent || this.#events.size > 0) return;
-    this.#tokenSent = false;
+    if (!this.#tokenSent) return;
+    this.#tokenSent = this.#events.size > 0;
+    if (this.#tokenSent) this.socket.send(TOKEN);
     call.tokens |= which;
   }
 }
