@@ -30,6 +30,7 @@ describe.runIf(hasTools("cc", "/usr/include/infiniband/verbs.h", "/usr/include/r
     ["a device file heeds open's flags, and refuses ioctls and nonsense", "open_flags"],
     ["commands complete on a non-blocking fd", "non_blocking"],
     ["signals interrupt only a wait for an event, and SA_RESTART restarts it", "signals"],
+    ["each of many threads that wait on one channel gets an event", "many_waiters"],
     ["a thread that waits for an event can be cancelled, and leaks no fd", "cancellation"],
     ["a CQ with unread events can be destroyed", "unread_events"],
   ])("%s", async (_, scenario) => {

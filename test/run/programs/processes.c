@@ -153,6 +153,11 @@ static void non_blocking(void) {
   CHECK(wait_for_event(channel) == EAGAIN);
 }
 
+static void resolve(struct rdma_cm_id *id) {
+  struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+  CHECK(rdma_resolve_addr(id, NULL, (struct sockaddr *)&address, 1000) == 0);
+}
+
 static volatile sig_atomic_t ticks;
 
 static void tick(int signal) { ticks += signal == SIGALRM; }
@@ -167,8 +172,7 @@ static void *resolve_after_many_ticks(void *id) {
   sigfillset(&all);
   pthread_sigmask(SIG_BLOCK, &all, NULL);
   for (int start = ticks; ticks < start + 20;) usleep(1000);
-  struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-  CHECK(rdma_resolve_addr(id, NULL, (struct sockaddr *)&address, 1000) == 0);
+  resolve(id);
   return NULL;
 }
 
@@ -189,6 +193,22 @@ static void signals(void) {
 }
 
 static void *wait_in_thread(void *channel) { return (void *)(intptr_t)wait_for_event(channel); }
+
+static void many_waiters(void) {
+  enum { WAITERS = 16 };
+  struct rdma_event_channel *channel = open_channel();
+  struct rdma_cm_id *ids[WAITERS];
+  pthread_t waiters[WAITERS];
+  for (int i = 0; i < WAITERS; i++) {
+    CHECK(pthread_create(&waiters[i], NULL, wait_in_thread, channel) == 0);
+    CHECK(rdma_create_id(channel, &ids[i], NULL, RDMA_PS_TCP) == 0);
+  }
+  for (int i = 0; i < WAITERS; i++) resolve(ids[i]);
+  for (int i = 0; i < WAITERS; i++) {
+    void *error;
+    CHECK(pthread_join(waiters[i], &error) == 0 && !error);
+  }
+}
 
 static void cancellation(void) {
   struct rdma_event_channel *channel = open_channel();
@@ -251,6 +271,7 @@ int main(int argc, char **argv) {
   SCENARIO(open_flags)
   SCENARIO(non_blocking)
   SCENARIO(signals)
+  SCENARIO(many_waiters)
   SCENARIO(cancellation)
   SCENARIO(unread_events)
   SCENARIO(daemon_death)
