@@ -39,7 +39,7 @@ export class ControlConnection<Incoming, Outgoing> {
   onClose = (): void => {};
 
   constructor(private readonly socket: UnixSocket) {
-    socket.watch(() => this.#read());
+    socket.watch(() => this.read());
   }
 
   send(message: Outgoing): void {
@@ -52,7 +52,8 @@ export class ControlConnection<Incoming, Outgoing> {
     this.onClose();
   }
 
-  #read(): void {
+  /** Takes one message, if one waits. */
+  read(): void {
     const message = this.socket.receive(buffer);
     if (message === undefined) return;
     for (const fd of message.fds) closeSync(fd);

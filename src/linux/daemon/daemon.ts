@@ -80,11 +80,11 @@ export class Daemon {
     this.#connections.set(connection, undefined);
     connection.onMessage = (message) => {
       if (message.type === "join") this.#join(connection, message.settings);
-      else this.#leave(connection);
+      else setImmediate(() => this.#leave(connection));
     };
     connection.onClose = () => {
       this.#forget(connection);
-      this.#stopIfIdle();
+      setImmediate(() => this.#stopIfIdle());
     };
   }
 
@@ -114,16 +114,14 @@ export class Daemon {
     this.#connections.delete(connection);
   }
 
-  get #isIdle(): boolean {
-    return this.#connections.size === 0 && this.#files.size === 0;
-  }
-
   #stopIfIdle(beforeExit?: () => void): void {
-    if (!this.#isIdle) return;
+    if (this.#files.size > 0 || this.#device?.runs.size) return;
     this.folder.locked(() => {
       // A run connects under the lock, so it is either waiting by now or will find no daemon.
       for (const listener of this.#listeners) listener.acceptWaiting();
-      if (!this.#isIdle) return;
+      // Some may only have come to see whether we are alive.
+      for (const connection of this.#connections.keys()) connection.read();
+      if (this.#files.size > 0 || this.#connections.size > 0) return;
       this.#device?.machine.close();
       this.folder.remove();
       beforeExit?.();

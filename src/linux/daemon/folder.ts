@@ -82,11 +82,15 @@ export class DaemonFolder {
   }
 
   removeIfAbandoned(): void {
-    this.locked(() => {
+    const fd = this.#lockIfPresent();
+    if (fd === undefined) return;
+    try {
       const socket = this.connect();
       if (socket === undefined) this.remove();
       socket?.close();
-    });
+    } finally {
+      closeSync(fd);
+    }
   }
 
   /** The folders of the user's other daemons, alive or dead. */
@@ -98,32 +102,33 @@ export class DaemonFolder {
 
   #lock(): number {
     for (;;) {
-      const fd = this.#open();
-      if (fd === undefined) continue;
-      const { uid, mode, ino } = fstatSync(fd);
-      if (uid !== OWN_UID || (mode & 0o077) !== 0) {
-        closeSync(fd);
-        throw new RdmaError("ERR_RDMA_SYSTEM", `${this.path} is another user's, or open to others`);
+      try {
+        mkdirSync(this.path, OWNER_ONLY);
+      } catch (error) {
+        if (!hasCode(error, "EEXIST")) throw error;
       }
-      lockFile(fd);
-      // Whoever held the lock may have removed the folder.
-      if (lstatSync(this.path, { throwIfNoEntry: false })?.ino === ino) return fd;
-      closeSync(fd);
+      const fd = this.#lockIfPresent();
+      if (fd !== undefined) return fd;
     }
   }
 
-  /** Undefined if it was removed as soon as it was found. */
-  #open(): number | undefined {
+  #lockIfPresent(): number | undefined {
+    let fd: number;
     try {
-      mkdirSync(this.path, OWNER_ONLY);
-    } catch (error) {
-      if (!hasCode(error, "EEXIST")) throw error;
-    }
-    try {
-      return openSync(this.path, constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW);
+      fd = openSync(this.path, constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW);
     } catch (error) {
       if (hasCode(error, "ENOENT")) return undefined;
       throw error;
     }
+    const { uid, mode, ino } = fstatSync(fd);
+    if (uid !== OWN_UID || (mode & 0o077) !== 0) {
+      closeSync(fd);
+      throw new RdmaError("ERR_RDMA_SYSTEM", `${this.path} is another user's, or open to others`);
+    }
+    lockFile(fd);
+    // Whoever held the lock may have removed the folder.
+    if (lstatSync(this.path, { throwIfNoEntry: false })?.ino === ino) return fd;
+    closeSync(fd);
+    return undefined;
   }
 }

@@ -35,9 +35,9 @@ export class ServedDevice {
     this.runs.set(id, run);
     const failure = this.machine.socketFailure;
     if (failure !== undefined) {
-      const why = failure.code === "ERR_RDMA_ADDRESS_IN_USE" ? "UDP port 4791 on 127.0.0.1 is taken" : failure.message;
+      const why = failure.code === "ERR_RDMA_ADDRESS_IN_USE" ? "is taken" : `cannot be opened (${failure.message})`;
       run.explain(
-        `${why}, so the device serves only programs under \`softverbs run\`; to reach others, give --address`,
+        `UDP port 4791 on 127.0.0.1 ${why}, so the device serves only programs under \`softverbs run\`; to reach others, give --address`,
       );
     }
     return id;
