@@ -50,7 +50,7 @@ test("a peer's WRITE shows in a second mapping of a real dma-buf, and each batch
 
 test("a full disk under a sparse file fails the WRITE, and not the process", async () => {
   const setup = `mount -t tmpfs -o size=4k tmpfs /mnt; truncate -s ${SIZE} /mnt/sparse; exec 3<>/mnt/sparse`;
-  expect(await isolated(setup, ...writer(pattern(8192))).result).toMatchObject({
+  expect(await isolated(setup, ...writer(DATA)).result).toMatchObject({
     status: 0,
     stdout: "ERR_RDMA_REMOTE_ACCESS\nERR_RDMA_FLUSHED\ndifferent\n",
     stderr: expect.stringContaining("the disk may be full"),

@@ -209,6 +209,13 @@ describe("memory that goes away in the middle of a message", () => {
   });
 });
 
+test("a copy that fails at the end of a batch, in the middle of a message, is NAKed under a PSN that was sent", async () => {
+  const { a, b } = await connectedPair({ memory: 1 << 20 });
+  b.mr.resource.memory.write = () => false;
+  a.qp.postWrite(1, a.mr, 0, 1 << 20, b.mr.remote, 0);
+  expect(a.statuses(1)).toEqual([WcStatus.remoteAccess]);
+});
+
 test("entering the error state flushes both queues in order, each request once, and later posts too", async () => {
   const { simulator, a, b } = await connectedPair();
   a.impair(/./, "drop");

@@ -79,6 +79,8 @@ export class Responder extends Sender implements CopyOwner {
   }
 
   copyFailed(cause: Cause): void {
+    // The NAK must name a packet that has been sent, and the last one taken was in the batch that failed.
+    if (this.#fatal === undefined) this.#expectedPsn = psnAdd(this.#expectedPsn, -1);
     this.#fatal ??= cause;
     this.transmit();
   }
