@@ -141,7 +141,7 @@ export class Dma {
       ? memory.write(buffer, this.#pieces, this.#count)
       : memory.read(buffer, this.#pieces, this.#count);
     if (!copied) {
-      const trouble = memory.trouble ?? "it is no longer mapped";
+      const trouble = memory.trouble ?? memory.lastFailure ?? "it is no longer mapped";
       const refusal = { kind: "memoryLost", region: grant.owner.name, trouble } as const;
       this.#failure ??= { kind: "access", purpose: this.#purpose.name, length: this.#length, refusal };
     }

@@ -26,6 +26,9 @@ function reachOf(pieces: Float64Array, count: number, column: number): number {
 /** Part of a dma-buf, memfd or file, mapped in place. No view of it leaves here, since touching one may raise SIGBUS. */
 export class MappedMemory implements Memory {
   readonly length: number;
+  /** Nothing is known beforehand: a file can grow again, and a disk be cleared. */
+  readonly trouble = undefined;
+  lastFailure: string | undefined;
   /** Only where there is a disk to reach, and a writable mapping for msync to act on. */
   readonly persist?: (offset: number, length: number) => boolean;
   readonly #addon = requireAddon("regDmaBufMr");
@@ -35,7 +38,6 @@ export class MappedMemory implements Memory {
   readonly #bytes: Uint8Array<ArrayBuffer>;
   /** Our own copy, if there is anything to ask of it. The mapping alone keeps the file alive. */
   #fd = NO_FD;
-  #trouble: string | undefined;
 
   /** `length` is by default all that follows `offset`. The caller keeps `fd`, and may close it. */
   constructor(fd: number, offset: number, length: number | undefined, writable: boolean) {
@@ -55,11 +57,6 @@ export class MappedMemory implements Memory {
     }
   }
 
-  /** Why the last copy failed. The next may work: a file can grow again, and a disk be cleared. */
-  get trouble(): string | undefined {
-    return this.#trouble;
-  }
-
   read(into: Uint8Array, pieces: Float64Array, count: number): boolean {
     return this.#copy(into, this.#bytes, pieces, count, false);
   }
@@ -76,7 +73,6 @@ export class MappedMemory implements Memory {
   }
 
   #copy(to: Uint8Array, from: Uint8Array, pieces: Float64Array, count: number, writes: boolean): boolean {
-    this.#trouble = undefined;
     if (!this.#sync(writes, false)) return false;
     const copied = this.#addon.copyGuarded(to, from, pieces, count);
     if (!this.#sync(writes, true)) return false;
@@ -97,7 +93,7 @@ export class MappedMemory implements Memory {
   }
 
   #fail(trouble: string): false {
-    this.#trouble = trouble;
+    this.lastFailure = trouble;
     return false;
   }
 }

@@ -9,6 +9,8 @@ export interface Memory {
   readonly length: number;
   /** Why the bytes are known to be out of reach, if they are. */
   readonly trouble: string | undefined;
+  /** Why the last copy failed, where that can be told. The next may work. */
+  readonly lastFailure?: string;
   read(into: Uint8Array, pieces: Float64Array, count: number): boolean;
   write(from: Uint8Array, pieces: Float64Array, count: number): boolean;
   /** Makes earlier writes to a range durable. Only memory that is backed by a file has it. */
