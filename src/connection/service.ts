@@ -70,7 +70,8 @@ export async function publishService(
     if (event.type !== "connectRequest") return;
     // An id that is closed unanswered refuses the request.
     using request = event.id;
-    if (!request.closed && !qp.closed) request.offerService(qp, answer);
+    const receives = ["rtr", "rts", "sqd", "sqe"].includes(qp.state);
+    if (!request.closed && receives) request.offerService(qp, answer);
   };
   const address = local.address.isUnspecified ? device.provider.addresses[0] : local.address;
   const close = (): void => listener.close();

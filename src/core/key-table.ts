@@ -17,10 +17,16 @@ export function nextKey(key: number): number {
   return (key & ~0xff) | ((key + 1) & 0xff);
 }
 
+export interface Window {
+  unbind(): void;
+}
+
 /** The QP, or SRQ, on whose behalf memory is accessed. */
 export interface Accessor {
   readonly name: string;
   readonly pd: Resource;
+  /** The type 2 windows bound through it. They end with its connection, or its next peer could use them. */
+  windows?: Set<Window>;
 }
 
 /** What one key allows. */

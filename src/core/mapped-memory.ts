@@ -1,9 +1,10 @@
-import { checkInteger } from "../base/arguments.js";
+import { checkInteger, checkUint64 } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
 import { requireAddon } from "../native/addon.js";
 import { closeFd, duplicateFd, inspectFile, type MappableFile } from "../native/files.js";
 import { freePages, mapPages } from "../native/pages.js";
-import type { Memory } from "./memory.js";
+import { Access } from "./access.js";
+import { type Memory, PAGE_SIZE } from "./memory.js";
 
 const NO_FD = -1;
 
@@ -14,6 +15,18 @@ function checkRange(fd: number, size: number, offset: number, length: number | u
   const range =
     length === undefined ? `offset ${offset} leaves nothing` : `${length} bytes at offset ${offset} pass the end`;
   throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `${range} of fd ${fd}, which has ${size} bytes`);
+}
+
+/** Returns how far into a page the region starts. */
+export function checkPageOffset(offset: number, iova: bigint | undefined): bigint {
+  const wanted = BigInt(checkInteger("offset", offset, 0, Number.MAX_SAFE_INTEGER) % PAGE_SIZE);
+  if (iova === undefined) return wanted;
+  const actual = checkUint64("iova", iova) % BigInt(PAGE_SIZE);
+  if (actual === wanted) return wanted;
+  throw new RdmaError(
+    "ERR_RDMA_INVALID_ARGUMENT",
+    `iova 0x${iova.toString(16)} lies ${actual} bytes into a page, and offset ${offset} lies ${wanted}; they must agree`,
+  );
 }
 
 /** Where the furthest piece ends, by the offsets in one column. */
@@ -64,6 +77,15 @@ export class MappedMemory implements Memory {
   write(from: Uint8Array, pieces: Float64Array, count: number): boolean {
     if (!this.#writable) return this.#fail("its fd was mapped read-only; register it anew with localWrite");
     return this.#copy(this.#bytes, from, pieces, count, true);
+  }
+
+  checkChange(rights: number, iova: bigint): void {
+    checkPageOffset(this.#offset, iova);
+    if (rights & Access.windowBind)
+      throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", "A dma-buf region cannot have windows");
+    if (rights & Access.localWrite && !this.#writable) {
+      throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", "The fd was mapped read-only; register it anew with localWrite");
+    }
   }
 
   release(): void {

@@ -15,6 +15,8 @@ export interface Memory {
   write(from: Uint8Array, pieces: Float64Array, count: number): boolean;
   /** Makes earlier writes to a range durable. Only memory that is backed by a file has it. */
   persist?(offset: number, length: number): boolean;
+  /** Throws if its region may not be re-registered so. */
+  checkChange?(rights: number, iova: bigint): void;
   /** Called once, when its region is deregistered. */
   release(): void;
 }

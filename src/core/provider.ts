@@ -77,6 +77,8 @@ export interface ProviderMr extends Resource {
 
 export interface ProviderFastMr extends ProviderMr {
   readonly maxPages: number;
+  /** Which `map` was the last. A request to register carries it as its operand. */
+  readonly serial: number;
   /** Prepares the next registration, under a new key. Returns how many bytes of `pieces` it will cover. */
   map(pieces: readonly Segment[], pageSize: number, iova?: bigint): number;
 }
@@ -89,6 +91,7 @@ export interface ProviderMw extends Resource {
 }
 
 export interface ProviderAh extends Resource {
+  readonly pd: Resource;
   readonly route: Route;
 }
 
@@ -138,6 +141,7 @@ export interface ProviderQpOptions {
 }
 
 export interface ProviderQp extends Resource {
+  readonly pd: Resource;
   readonly type: QpType;
   readonly qpNum: number;
   readonly state: QpState;

@@ -29,7 +29,7 @@ export abstract class Revocable extends Resource {
   }
 
   get grant(): Grant | undefined {
-    return this.destroyed ? undefined : this.keys.grantOf(this.#key);
+    return this.keys.ownerOf(this.#key) === this ? this.keys.grantOf(this.#key) : undefined;
   }
 
   /** Carries out a local invalidate, or a SEND with invalidate, that `qp` met. */
@@ -61,12 +61,13 @@ export abstract class Revocable extends Resource {
   }
 
   protected close(key = this.#key): void {
-    this.keys.revoke(this.#key, "invalidated");
+    this.keys.revoke(this.#key, this.destroyed ? "deregistered" : "invalidated");
     this.#key = key;
     this.use([this.pd]);
   }
 
   protected release(): void {
+    this.close();
     this.keys.free(this.#key);
   }
 }

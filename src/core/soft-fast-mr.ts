@@ -15,13 +15,22 @@ import type { WorkRequest } from "./work-request.js";
 
 const MAX_PAGE_SIZE = 2 ** 30;
 
+/** What one call of `map` prepared. */
+interface Mapping {
+  readonly serial: number;
+  readonly range: Segment;
+  readonly pieces: readonly Segment[];
+}
+
 /** A fast-registration MR. `map` only prepares it, so it can be mapped anew while its last use is still ending. */
 export class SoftFastMr extends Revocable implements ProviderFastMr {
   readonly maxPages: number;
   /** What the next registration will give: its key, iova and length. */
   range: Segment;
   pageSize = PAGE_SIZE;
-  #pieces: readonly Segment[] = [];
+  serial = 0;
+  /** By key, since several registrations may be queued. A tag has 8 bits, so the oldest are overwritten. */
+  readonly #mappings = new Map<number, Mapping>();
 
   constructor(pd: Resource, keys: KeyTable, maxPages: number) {
     checkLimit("maxPages", maxPages, 1, LIMITS.maxFastRegPages);
@@ -55,9 +64,10 @@ export class SoftFastMr extends Revocable implements ProviderFastMr {
       const message = `The iova lies ${wanted} bytes into a page of ${pageSize}, but the list starts ${inPage} bytes into one`;
       throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", message);
     }
-    this.#pieces = mapped;
     this.pageSize = pageSize;
     this.range = Segment.at(nextKey(this.range.key), iova, length);
+    this.serial = (this.serial + 1) | 0;
+    this.#mappings.set(this.rkey, { serial: this.serial, range: this.range, pieces: mapped });
     return length;
   }
 
@@ -65,19 +75,28 @@ export class SoftFastMr extends Revocable implements ProviderFastMr {
     throw new RdmaError("ERR_RDMA_NOT_SUPPORTED", `${this.name} is a fast region; invalidate it and map it again`);
   }
 
-  register(qp: Accessor, { immediate: key, rights }: WorkRequest): Cause | undefined {
-    const problem = this.checkPd(qp) ?? this.#whyNotRegister(key, rights);
+  register(qp: Accessor, { immediate: key, operandLow: serial, rights }: WorkRequest): Cause | undefined {
+    const mapping = this.#mappings.get(key);
+    if (mapping?.serial !== serial) {
+      return keyChangeRefused(
+        "register",
+        key,
+        `${this.name} was never mapped, or 256 times more before this request ran`,
+      );
+    }
+    if (key !== this.rkey) this.#mappings.delete(key);
+    const problem = this.checkPd(qp) ?? this.#whyNotRegister(rights);
     if (problem !== undefined) return keyChangeRefused("register", key, problem);
     const extents: Extent[] = [];
     const regions = new Set<Resource>();
-    for (const piece of this.#pieces) {
+    for (const piece of mapping.pieces) {
       const region = this.borrow(qp, "a fast registration", piece, Access.localRead | (rights & Access.localWrite));
       if (!(region instanceof Grant)) return region;
       if (region.owner instanceof SoftFastMr) return keyChangeRefused("register", key, "its list holds a fast region");
       extents.push({ memory: region.memory, offset: region.offsetOf(piece), length: piece.length });
       regions.add(region.owner);
     }
-    this.open(new Grant(this, this.pd, this.range, rights | Access.localRead, new PageListMemory(extents)), [
+    this.open(new Grant(this, this.pd, mapping.range, rights | Access.localRead, new PageListMemory(extents)), [
       ...regions,
     ]);
     return undefined;
@@ -88,9 +107,8 @@ export class SoftFastMr extends Revocable implements ProviderFastMr {
     return window === undefined ? undefined : `${window.name} is bound to ${this.name}`;
   }
 
-  #whyNotRegister(key: number, rights: number): string | undefined {
+  #whyNotRegister(rights: number): string | undefined {
     if (this.grant !== undefined) return `${this.name} is still registered; invalidate it first`;
-    if (key !== this.range.key) return `${this.name} was mapped again before this request ran`;
     if (rights & (Access.zeroBased | Access.flushPersistent))
       return "a fast region cannot be zeroBased or flushPersistent";
     return impliedRights(rights) & ~rights ? "remoteWrite and remoteAtomic need localWrite too" : undefined;

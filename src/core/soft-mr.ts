@@ -68,7 +68,12 @@ export class SoftMr extends Resource implements ProviderMr {
     this.checkCanUse(pd);
     this.checkUnused("re-register");
     checkMemory(memory, rights, iova);
-    this.#grant = this.#open(old.range.key, { pd, memory, rights, iova });
+    memory.checkChange?.(rights, iova);
+    // Under the old key, a transfer in progress would go on in other bytes.
+    const moves = memory !== old.memory || iova !== old.range.address;
+    const key = moves ? this.#device.keys.reserve(this) : old.range.key;
+    if (moves) this.#device.keys.free(old.range.key);
+    this.#grant = this.#open(key, { pd, memory, rights, iova });
     this.use([pd]);
     if (memory !== old.memory) old.memory.release();
   }

@@ -30,12 +30,28 @@ export class SoftMw extends Revocable implements ProviderMw {
     const region = this.borrow(qp, "a window", range, Access.windowBind | impliedRights(rights));
     if (!(region instanceof Grant)) return region;
     if (region.rights & Access.zeroBased) return keyChangeRefused("bind", key, `${region.owner.name} is zero-based`);
+    if (rights & Access.flushPersistent && region.memory.persist === undefined) {
+      return keyChangeRefused("bind", key, `flushPersistent needs a file, and ${region.owner.name} is not in one`);
+    }
     const window = Segment.at(key, rights & Access.zeroBased ? 0n : range.address, range.length);
     const grant = new Grant(this, this.pd, window, rights & REMOTE_ACCESS, region.memory);
     grant.memoryOffset = region.offsetOf(range);
-    if (this.type === 2) grant.boundTo = qp;
     this.open(grant, [region.owner]);
+    if (this.type === 2) {
+      grant.boundTo = qp;
+      qp.windows ??= new Set();
+      qp.windows.add(this);
+    }
     return undefined;
+  }
+
+  unbind(): void {
+    this.close();
+  }
+
+  protected override close(key?: number): void {
+    this.grant?.boundTo?.windows?.delete(this);
+    super.close(key);
   }
 
   protected whyNotInvalidate(qp: Accessor): string | undefined {

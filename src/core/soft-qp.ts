@@ -4,7 +4,7 @@ import type { IpAddress } from "../wire/ip-address.js";
 import type { Cause } from "./causes.js";
 import { type Completion, type Failure, WcOpcode, WcStatus } from "./completion.js";
 import type { AsyncEventType } from "./events.js";
-import type { Accessor } from "./key-table.js";
+import type { Accessor, Window } from "./key-table.js";
 import type { ProviderQp, ProviderQpOptions } from "./provider.js";
 import type { QpAttributes, QpChange, QpState, QpType } from "./qp-attributes.js";
 import { checkTransition } from "./qp-transitions.js";
@@ -24,6 +24,7 @@ export abstract class SoftQp extends Resource implements ProviderQp {
   readonly capacity: QpCapacity;
   readonly pd: Resource;
   readonly counters = createCounters();
+  windows: Set<Window> | undefined;
   readonly #device: SoftDevice;
   readonly #queues: WorkQueues;
   readonly #sendCq: SoftCq;
@@ -147,12 +148,23 @@ export abstract class SoftQp extends Resource implements ProviderQp {
     this.#report(this.#sendCq, request, this.#device.completion.reset(completesAs, request.length, failure));
   }
 
+  /** A copy of the receive that `claimReceive` would give, which stays where it is. */
+  peekReceive(): WorkRequest | undefined {
+    if (this.#holdsReceive) return this.#receive;
+    const queue = this.#srq?.queue ?? this.#queues.recv;
+    if (queue.count() === 0) return undefined;
+    this.#receive ??= new WorkRequest();
+    queue.load(0, this.#receive);
+    return this.#receive;
+  }
+
   /** The receive for the incoming message: the one it is already filling, or else the oldest posted. */
   claimReceive(): WorkRequest | undefined {
-    if (this.#holdsReceive) return this.#receive;
-    this.#receive ??= new WorkRequest();
-    this.#holdsReceive = this.#srq === undefined ? this.#takeOwnReceive(this.#receive) : this.#srq.take(this.#receive);
-    return this.#holdsReceive ? this.#receive : undefined;
+    const receive = this.peekReceive();
+    if (receive === undefined || this.#holdsReceive) return receive;
+    (this.#srq ?? this.#queues.recv).retire();
+    this.#holdsReceive = true;
+    return receive;
   }
 
   get holdsReceive(): boolean {
@@ -206,6 +218,7 @@ export abstract class SoftQp extends Resource implements ProviderQp {
 
   #reset(): void {
     this.stop();
+    for (const window of this.windows ?? []) window.unbind();
     this.#state = "reset";
     this.#attributes = {};
     this.#flushed = undefined;
@@ -221,14 +234,6 @@ export abstract class SoftQp extends Resource implements ProviderQp {
     }
     this.#state = state;
     this.#flush(this.#flushed);
-  }
-
-  #takeOwnReceive(into: WorkRequest): boolean {
-    const { recv } = this.#queues;
-    if (recv.count() === 0) return false;
-    recv.load(0, into);
-    recv.retire();
-    return true;
   }
 
   #flush(failure: Failure): void {

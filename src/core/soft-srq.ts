@@ -2,7 +2,7 @@ import { checkInteger, checkLimit } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
 import { LIMITS } from "./limits.js";
 import type { ProviderSrq, ProviderSrqOptions, SrqAttributes } from "./provider.js";
-import type { SharedQueue, SrqCapacity } from "./queues.js";
+import type { SharedQueue, SrqCapacity, WorkQueue } from "./queues.js";
 import { Resource } from "./resource.js";
 import { WorkRequest } from "./work-request.js";
 import { createSharedRing } from "./work-ring.js";
@@ -50,18 +50,16 @@ export class SoftSrq extends Resource implements ProviderSrq {
     return this.#queue.recv.push(request);
   }
 
-  /** Moves the oldest receive into `into`. False if there is none. */
-  take(into: WorkRequest): boolean {
-    const { recv } = this.#queue;
-    const count = recv.count();
-    if (count === 0) return false;
-    recv.load(0, into);
-    recv.retire();
-    if (count - 1 < this.#limit) {
-      this.#limit = 0;
-      this.context.onEvent({ type: "srqLimitReached", resource: this });
-    }
-    return true;
+  get queue(): WorkQueue {
+    return this.#queue.recv;
+  }
+
+  /** A message has taken the oldest receive. */
+  retire(): void {
+    this.queue.retire();
+    if (this.#limit === 0 || this.queue.count() >= this.#limit) return;
+    this.#limit = 0;
+    this.context.onEvent({ type: "srqLimitReached", resource: this });
   }
 
   protected release(): void {

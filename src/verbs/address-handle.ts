@@ -3,7 +3,7 @@ import type { ProviderAh } from "../core/provider.js";
 import { addressesInGrh, GRH_LENGTH } from "../wire/grh.js";
 import { Closeable } from "./closeable.js";
 
-/** The way to a device or a multicast group, for datagrams (`ibv_ah`). Keep it open until they have completed. */
+/** The way to a device or a multicast group, for datagrams (`ibv_ah`). */
 export class AddressHandle extends Closeable {
   /** @internal */
   readonly resource: ProviderAh;

@@ -77,7 +77,7 @@ export class MemoryRegion extends Closeable {
     return new RemoteRegion({ address: this.iova, length: this.length, rkey: this.rkey });
   }
 
-  /** `ibv_rereg_mr`. The keys stay. A refused change changes nothing; it is refused while a window is bound. */
+  /** `ibv_rereg_mr`. New bytes or a new iova give new keys. It is refused while a window is bound. */
   reregister(change: RegionChange): void {
     checkOptionNames("A region's change", change, ["pd", "access", "bytes", "iova"]);
     const { pd, access, bytes, iova } = change;

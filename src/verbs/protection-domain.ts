@@ -1,8 +1,8 @@
-import { checkInteger, checkOptionNames, checkUint64, invalidArgument } from "../base/arguments.js";
+import { checkInteger, checkOptionNames, invalidArgument } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
 import { Access } from "../core/access.js";
-import { MappedMemory } from "../core/mapped-memory.js";
-import { type Memory, OwnedMemory, PAGE_SIZE } from "../core/memory.js";
+import { checkPageOffset, MappedMemory } from "../core/mapped-memory.js";
+import { type Memory, OwnedMemory } from "../core/memory.js";
 import type { ProviderPd, WindowType } from "../core/provider.js";
 import type { SrqCapacity } from "../core/queues.js";
 import { type AccessRights, REGION_RIGHTS, regionRightsToBits } from "./access-rights.js";
@@ -61,18 +61,6 @@ function dmaBufRights(beside: DmaBufRights, access: DmaBufRights): number {
   }
   const { relaxedOrdering: _, ...granted } = rights;
   return regionRightsToBits(granted);
-}
-
-/** Returns how far into a page the region starts. */
-function checkPageOffset(offset: number, iova: bigint | undefined): bigint {
-  const wanted = BigInt(checkInteger("offset", offset, 0, Number.MAX_SAFE_INTEGER) % PAGE_SIZE);
-  if (iova === undefined) return wanted;
-  const actual = checkUint64("iova", iova) % BigInt(PAGE_SIZE);
-  if (actual === wanted) return wanted;
-  throw new RdmaError(
-    "ERR_RDMA_INVALID_ARGUMENT",
-    `iova 0x${iova.toString(16)} lies ${actual} bytes into a page, and offset ${offset} lies ${wanted}; they must agree`,
-  );
 }
 
 /** A protection domain (`ibv_pd`): a QP reaches only the regions of its own. */

@@ -2,6 +2,7 @@ import { isUint8Array } from "node:util/types";
 import { checkInteger, checkLimit, checkUint64, invalidArgument } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
 import { LIMITS } from "../core/limits.js";
+import type { Resource } from "../core/resource.js";
 import { highWord, lowWord, Segment } from "../core/segment.js";
 import { SendFlags, WorkRequest, type WrOpcode } from "../core/work-request.js";
 import { copyBytes } from "../native/copy.js";
@@ -69,10 +70,13 @@ class RequestBuilder {
     return this;
   }
 
-  target(target: DatagramTarget): this {
+  target(target: DatagramTarget, pd: Resource): this {
     if (!(target?.ah instanceof AddressHandle)) throw invalidArgument("target.ah", "an AddressHandle", target?.ah);
     const { resource } = target.ah;
     resource.checkOpen();
+    if (resource.pd !== pd) {
+      throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `${resource.name} is not of the QP's PD; create it there`);
+    }
     this.request.ahId = resource.id;
     this.request.remoteQpNum = resource.route.destination.isMulticast
       ? 0

@@ -163,7 +163,7 @@ export abstract class RequestPoster extends Closeable {
     target: DatagramTarget,
     flags?: number,
   ): boolean {
-    this.#begin(id, WrOpcode.send, local, offset, length, flags).target(target);
+    this.#begin(id, WrOpcode.send, local, offset, length, flags).target(target, this.resource.pd);
     return this.#post("ud");
   }
 
@@ -176,7 +176,9 @@ export abstract class RequestPoster extends Closeable {
     immediate: number,
     flags?: number,
   ): boolean {
-    this.#begin(id, WrOpcode.sendWithImm, local, offset, length, flags).target(target).immediate(immediate);
+    this.#begin(id, WrOpcode.sendWithImm, local, offset, length, flags)
+      .target(target, this.resource.pd)
+      .immediate(immediate);
     return this.#post("ud");
   }
 
@@ -233,6 +235,7 @@ export abstract class RequestPoster extends Closeable {
   postRegister(id: RequestId, region: FastRegion, access: AccessRights, flags?: number): boolean {
     if (!(region instanceof FastRegion)) throw invalidArgument("region", "a FastRegion from pd.allocMr", region);
     builder.begin(id, WrOpcode.register, flags).rights(regionRightsToBits(access)).immediate(region.rkey);
+    builder.request.operandLow = region.resource.serial;
     return this.#post();
   }
 

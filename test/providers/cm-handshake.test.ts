@@ -52,7 +52,7 @@ describe("the handshake", () => {
     passive.accept(parameters({ ...answer, privateData: Buffer.from("welcome") }));
     net.run(5);
     expect(text(active.events[0].parameters.privateData)).toBe("welcome");
-    expect([active.qpAttributes("init").access, passive.qpAttributes("init").access]).toEqual([2, 14]);
+    expect([active.qpAttributes("init").access, passive.qpAttributes("init").access]).toEqual([2, 782]);
     expect(active.qpAttributes("rtr")).toMatchObject({ destQpNum: 200, rqPsn: rts.sqPsn, maxDestRdAtomic: 0 });
     expect(active.qpAttributes("rts")).toMatchObject({ sqPsn: rtr.rqPsn, timeout: 12, rnrRetry: 6, maxRdAtomic: 8 });
 

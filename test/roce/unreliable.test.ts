@@ -36,17 +36,18 @@ describe("UC", () => {
     },
   );
 
-  test("no receive, one too small and a bad key each drop the message, and the QP lives", async () => {
+  test("no receive and a bad key each drop the message, a receive that is too small fails, and the QP lives", async () => {
     const { simulator, a, b } = await pair();
     const secret = b.pd.alloc(8);
     a.bytes.fill(1);
     a.qp.postSend(1, a.mr, 0, 8);
     simulator.advance(1);
     b.qp.postRecv(1, b.mr, 0, 8);
+    b.qp.postRecv(2, b.mr, 0, 8);
     a.qp.postSend(2, a.mr, 0, 9);
-    a.qp.postWrite(3, a.mr, 0, 8, secret.remote, 0);
+    a.qp.postWriteWithImm(3, a.mr, 0, 8, secret.remote, 0, 1);
     a.qp.postSend(4, a.mr, 0, 7);
-    expect(b.completions(1)).toMatchObject([{ status: success, byteLength: 7 }]);
+    expect(b.completions(2)).toMatchObject([{ status: WcStatus.localLength }, { status: success, byteLength: 7 }]);
     expect(b.device.counters()).toMatchObject({ no_receive: 1, oversized_pkts: 1, access_violation: 1 });
     expect(secret.bytes[0]).toBe(0);
   });
@@ -127,12 +128,34 @@ describe("UD", () => {
     expect([a.sent.length, b.device.counters()]).toMatchObject([3, { bad_qkey: 1, oversized_pkts: 1 }]);
   });
 
-  test("an address handle of another PD fails the request, and the wrong kind of post is refused", async () => {
+  test("an address handle of another PD, and the wrong kind of post, are refused", async () => {
     const [a] = await ends("10.0.0.1");
     expect(() => a.qp.postSend(1, a.mr, 0, 8)).toThrow(/only postSendTo/);
     expect(() => a.qp.connect(a.qp.endpoint)).toThrow(/use activate/);
-    a.qp.postSendTo(1, a.mr, 0, 8, { ah: a.device.allocPd().createAh({ address: "10.0.0.2" }), qpNum: 17, qkey: QKEY });
-    expect([a.statuses(1), a.qp.state]).toEqual([[WcStatus.localOperation], "sqe"]);
+    const ah = a.device.allocPd().createAh({ address: "10.0.0.2" });
+    expect(() => a.qp.postSendTo(1, a.mr, 0, 8, { ah, qpNum: 17, qkey: QKEY })).toThrow(/not of the QP's PD/);
+  });
+
+  test("a handle may be closed once the post returns, and a receive with no room for the GRH fails", async () => {
+    const [a, b] = await ends("10.0.0.1", "10.0.0.2");
+    for (const length of [32, 48]) {
+      using ah = a.pd.createAh({ address: "10.0.0.2" });
+      b.qp.postRecv(1, b.mr, 0, length);
+      a.qp.postSendTo(1, a.mr, 0, 8, { ah, qpNum: b.qp.qpNum, qkey: QKEY });
+    }
+    expect(b.statuses(2)).toEqual([WcStatus.localLength, success]);
+  });
+
+  test("a datagram that one QP drops leaves the shared receive to another", async () => {
+    const [a, b] = await ends("10.0.0.1", "10.0.0.2");
+    const srq = b.pd.createSrq();
+    srq.postRecv(1, b.mr, 0, GRH_LENGTH + 8);
+    for (const length of [9, 8]) {
+      const qp = b.pd.createQp({ type: "ud", sendCq: b.cq, recvCq: b.cq, srq });
+      qp.activate({ qkey: QKEY });
+      a.qp.postSendTo(1, a.mr, 0, length, { ah: a.pd.createAh({ address: "10.0.0.2" }), qpNum: qp.qpNum, qkey: QKEY });
+    }
+    expect(b.completions(1)).toMatchObject([{ byteLength: GRH_LENGTH + 8 }]);
   });
 
   test("a multicast reaches each attached QP once, the sender too, and none after it has detached", async () => {

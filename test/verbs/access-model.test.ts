@@ -60,6 +60,7 @@ class World {
   reconnect(via: number) {
     const [from, to] = this.connections[via];
     for (const qp of [from, to]) qp.modify({ state: "reset" });
+    for (const holder of this.holders) if (holder.key?.only === via) this.revoke(holder);
     this.a.simulator.advance(5);
     from.connect(to.endpoint, { pathMtu: 1024 });
     to.connect(from.endpoint, { pathMtu: 1024 });

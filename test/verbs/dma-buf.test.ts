@@ -72,7 +72,8 @@ describe("regDmaBufMr", () => {
     const { fd } = fileOf(pattern(5000), "r");
     expect(() => b.pd.regDmaBufMr({ fd, remoteWrite: true })).toThrow(refusal(INVALID, /reading and writing.*EACCES/));
     const mr = b.pd.regDmaBufMr({ fd, remoteRead: true });
-    mr.reregister({ access: READ_WRITE });
+    expect(() => mr.reregister({ access: READ_WRITE })).toThrow(/mapped read-only/);
+    expect(() => mr.reregister({ iova: 3n })).toThrow(/3 bytes into a page/);
     a.qp.postRead(1, a.mr, 0, 5000, mr.remote, 0);
     a.qp.postWrite(2, a.mr, 0, 8, mr.remote, 0);
     expect(a.statuses(2)).toEqual([success, remoteAccess]);

@@ -227,6 +227,19 @@ describe("a fast region", () => {
     expect([a.statuses(1), b.bytes.indexOf(0)]).toEqual([[remoteAccess], 1024]);
   });
 
+  test("can be mapped again while earlier uses are still queued", async () => {
+    const { a, b } = await connectedPair();
+    const [region, fast] = [a.pd.regMr(pattern(24)), a.pd.allocMr()];
+    for (const offset of [0, 8, 16]) {
+      fast.map(region.slice(offset, 8));
+      a.qp.postRegister(1, fast, {}, SendFlags.none);
+      a.qp.postWrite(2, fast, 0, 8, b.mr.remote, offset, SendFlags.none);
+      a.qp.postInvalidate(3, fast.lkey);
+    }
+    expect(a.statuses(3)).toEqual([success, success, success]);
+    expectSameBytes(b.bytes.subarray(0, 24), region.bytes);
+  });
+
   test("cannot lend more than its memory allows", async () => {
     const { b } = await connectedPair();
     const fast = b.pd.allocMr();
@@ -236,7 +249,7 @@ describe("a fast region", () => {
   });
 });
 
-test("re-registration changes the bytes, iova, rights and PD under the same key; a refused one changes nothing", async () => {
+test("re-registration changes the bytes, iova, rights and PD and with them the key; a refused one changes nothing", async () => {
   const { a, b } = await connectedPair();
   const other = b.device.allocPd();
   const [before, after] = [new Uint8Array(8), new Uint8Array(16)];
@@ -247,7 +260,8 @@ test("re-registration changes the bytes, iova, rights and PD under the same key;
   mr.reregister({ pd: b.pd, bytes: after, iova: 64n, access: { remoteWrite: true } });
   other.close();
   a.bytes.fill(1);
-  expect(write(a, new RemoteRegion({ address: 64n, length: 16, rkey }), 8)).toBe(success);
+  expect(write(a, mr.remote, 8)).toBe(success);
+  expect(write(a, new RemoteRegion({ address: 64n, length: 16, rkey }))).toBe(remoteAccess);
   expect([before.indexOf(1), after.indexOf(1)]).toEqual([-1, 8]);
 });
 

@@ -83,11 +83,11 @@ export class Assembler {
     const { opcode, payloadLength } = packet;
     const disabled = this.checkEnabled(packet, Access.remoteWrite);
     if (disabled !== undefined) return disabled;
-    if (opcode.headers & Header.imm && qp.claimReceive() === undefined) return NO_RECEIVE;
     const target = opcode.first ? this.#target.set(packet, 0, packet.dmaLength) : this.#target;
     const left = target.length - this.#placed - payloadLength;
     if (opcode.last ? left !== 0 : left <= 0) return this.badLength(packet);
-    if (opcode.first && !opcode.last) {
+    // On UC a refused message is dropped, so it must not have claimed a receive.
+    if (opcode.first && (!opcode.last || qp.type === "uc")) {
       if (target.length > LIMITS.maxMessageSize) {
         return { kind: "tooLong", length: target.length, limit: LIMITS.maxMessageSize };
       }
@@ -95,6 +95,7 @@ export class Assembler {
       const refused = dma.check(qp, Purpose.remoteWrite, target, target.length);
       if (refused !== undefined) return refused;
     }
+    if (opcode.headers & Header.imm && qp.claimReceive() === undefined) return NO_RECEIVE;
     return dma.move(qp, Purpose.remoteWrite, target, this.#placed, payloadLength, bytes, packet.payloadOffset);
   }
 

@@ -37,18 +37,17 @@ export class UcQp extends UnreliableQp implements CopyOwner {
     if (outcome === undefined) return undefined;
     assembler.abandon();
     if (outcome === NO_RECEIVE) return "no_receive";
-    this.copyFailed(outcome);
+    this.copyFailed(this.device.dma.commit() ?? outcome);
     return undefined;
   }
 
-  /** Only a fault of our own, in a receive's memory, ends the QP. */
+  /** A receive that is too small fails, or it would block those behind it. Only bad memory in one ends the QP. */
   copyFailed(cause: Cause): void {
     this.#assembler?.abandon();
     const { counter, receiveStatus: status } = consequencesOf(cause);
     this.counters[status === WcStatus.localLength ? "oversized_pkts" : counter]++;
-    if (status !== WcStatus.localProtection) return;
-    this.failReceive({ status, cause });
-    this.fail(cause);
+    if (status === WcStatus.localLength || status === WcStatus.localProtection) this.failReceive({ status, cause });
+    if (status === WcStatus.localProtection) this.fail(cause);
   }
 
   override query(): Partial<QpAttributes> {

@@ -2,6 +2,7 @@ import type { CounterName } from "../../base/counters.js";
 import { WcFlags, WcStatus } from "../../core/completion.js";
 import { Purpose } from "../../core/dma.js";
 import type { QpAttributes, QpState } from "../../core/qp-attributes.js";
+import type { SoftAh } from "../../core/soft-ah.js";
 import { type WorkRequest, WrOpcode } from "../../core/work-request.js";
 import { GRH_LENGTH, writeGrh } from "../../wire/grh.js";
 import type { IpAddress } from "../../wire/ip-address.js";
@@ -32,16 +33,35 @@ export class UdQp extends UnreliableQp {
     mtu: this.device.activeMtu,
   };
 
+  /** The handle of each request posted, by its number, so that it may be closed as soon as the post returns. */
+  readonly #handles: (SoftAh | undefined)[] = [];
+  #posted = 0;
+
+  override postSend(request: WorkRequest): boolean {
+    const { ahId } = request;
+    if (!super.postSend(request)) return false;
+    this.#handles[this.#posted++ % this.capacity.maxSendWr] = this.device.addressHandles.get(ahId);
+    return true;
+  }
+
   receive(packet: Packet, batch: PacketBatch, index: number): CounterName | undefined {
     if (!(packet.opcode.headers & Header.deth)) return "bad_header";
     if (this.#qkey === undefined) return "qp_not_ready";
     if (packet.qkey !== this.#qkey) return "bad_qkey";
     const { payloadLength, payloadOffset } = packet;
     if (payloadLength > this.device.activeMtu) return "oversized_pkts";
+    const room = this.peekReceive()?.length;
+    if (room === undefined) return "no_receive";
+    // The receive stays for the next datagram: anyone may send one, so none may harm the QP.
+    if (room >= GRH_LENGTH && GRH_LENGTH + payloadLength > room) return "oversized_pkts";
     const receive = this.claimReceive();
     if (receive === undefined) return "no_receive";
-    // The receive stays for the next datagram: anyone may send one, so none may harm the QP.
-    if (GRH_LENGTH + payloadLength > receive.length) return "oversized_pkts";
+    if (room < GRH_LENGTH) {
+      // It fits no datagram at all, and would block the receives behind it for good.
+      const cause = { kind: "receiveTooSmall", capacity: room, atLeast: GRH_LENGTH + payloadLength } as const;
+      this.failReceive({ status: WcStatus.localLength, cause });
+      return undefined;
+    }
 
     const { dma } = this.device;
     this.device.handCopiesTo(undefined);
@@ -79,7 +99,8 @@ export class UdQp extends UnreliableQp {
 
   protected sendPart(request: WorkRequest): SendStep {
     const { addressHandles, outbox, activeMtu } = this.device;
-    const ah = addressHandles.get(request.ahId);
+    const oldest = (this.#posted - this.sendQueue.count()) % this.capacity.maxSendWr;
+    const ah = this.#posted === 0 ? addressHandles.get(request.ahId) : this.#handles[oldest];
     if (ah?.pd !== this.pd) return { status: WcStatus.localOperation, cause: { kind: "badAddressHandle" } };
     if (request.length > activeMtu) {
       // The specification has such a request succeed, and send nothing.
