@@ -1,9 +1,10 @@
-import { checkInteger } from "../base/arguments.js";
+import { checkInteger, checkUint64 } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
 import { requireAddon } from "../native/addon.js";
 import { closeFd, duplicateFd, inspectFile, type MappableFile } from "../native/files.js";
 import { freePages, mapPages } from "../native/pages.js";
-import type { Memory } from "./memory.js";
+import { Access } from "./access.js";
+import { type Memory, PAGE_SIZE } from "./memory.js";
 
 const NO_FD = -1;
 
@@ -16,6 +17,18 @@ function checkRange(fd: number, size: number, offset: number, length: number | u
   throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `${range} of fd ${fd}, which has ${size} bytes`);
 }
 
+/** Returns how far into a page the region starts. */
+export function checkPageOffset(offset: number, iova: bigint | undefined): bigint {
+  const wanted = BigInt(checkInteger("offset", offset, 0, Number.MAX_SAFE_INTEGER) % PAGE_SIZE);
+  if (iova === undefined) return wanted;
+  const actual = checkUint64("iova", iova) % BigInt(PAGE_SIZE);
+  if (actual === wanted) return wanted;
+  throw new RdmaError(
+    "ERR_RDMA_INVALID_ARGUMENT",
+    `iova 0x${iova.toString(16)} lies ${actual} bytes into a page, and offset ${offset} lies ${wanted}; they must agree`,
+  );
+}
+
 /** Where the furthest piece ends, by the offsets in one column. */
 function reachOf(pieces: Float64Array, count: number, column: number): number {
   let reach = 0;
@@ -26,6 +39,9 @@ function reachOf(pieces: Float64Array, count: number, column: number): number {
 /** Part of a dma-buf, memfd or file, mapped in place. No view of it leaves here, since touching one may raise SIGBUS. */
 export class MappedMemory implements Memory {
   readonly length: number;
+  /** Nothing is known beforehand: a file can grow again, and a disk be cleared. */
+  readonly trouble = undefined;
+  lastFailure: string | undefined;
   /** Only where there is a disk to reach, and a writable mapping for msync to act on. */
   readonly persist?: (offset: number, length: number) => boolean;
   readonly #addon = requireAddon("regDmaBufMr");
@@ -35,7 +51,6 @@ export class MappedMemory implements Memory {
   readonly #bytes: Uint8Array<ArrayBuffer>;
   /** Our own copy, if there is anything to ask of it. The mapping alone keeps the file alive. */
   #fd = NO_FD;
-  #trouble: string | undefined;
 
   /** `length` is by default all that follows `offset`. The caller keeps `fd`, and may close it. */
   constructor(fd: number, offset: number, length: number | undefined, writable: boolean) {
@@ -55,11 +70,6 @@ export class MappedMemory implements Memory {
     }
   }
 
-  /** Why the last copy failed. The next may work: a file can grow again, and a disk be cleared. */
-  get trouble(): string | undefined {
-    return this.#trouble;
-  }
-
   read(into: Uint8Array, pieces: Float64Array, count: number): boolean {
     return this.#copy(into, this.#bytes, pieces, count, false);
   }
@@ -69,6 +79,15 @@ export class MappedMemory implements Memory {
     return this.#copy(this.#bytes, from, pieces, count, true);
   }
 
+  checkChange(rights: number, iova: bigint): void {
+    checkPageOffset(this.#offset, iova);
+    if (rights & Access.windowBind)
+      throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", "A dma-buf region cannot have windows");
+    if (rights & Access.localWrite && !this.#writable) {
+      throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", "The fd was mapped read-only; register it anew with localWrite");
+    }
+  }
+
   release(): void {
     freePages(this.#bytes.buffer);
     if (this.#fd !== NO_FD) closeFd(this.#fd);
@@ -76,7 +95,6 @@ export class MappedMemory implements Memory {
   }
 
   #copy(to: Uint8Array, from: Uint8Array, pieces: Float64Array, count: number, writes: boolean): boolean {
-    this.#trouble = undefined;
     if (!this.#sync(writes, false)) return false;
     const copied = this.#addon.copyGuarded(to, from, pieces, count);
     if (!this.#sync(writes, true)) return false;
@@ -97,7 +115,7 @@ export class MappedMemory implements Memory {
   }
 
   #fail(trouble: string): false {
-    this.#trouble = trouble;
+    this.lastFailure = trouble;
     return false;
   }
 }
