@@ -181,16 +181,25 @@ export const QpDest = struct("ib_uverbs_qp_dest", {
   ...localRoute,
 });
 
-export const CreateQp = struct("ib_uverbs_create_qp", {
-  ...each(u64, "response", "user_handle"),
+const newQp = {
+  user_handle: u64,
   ...each(u32, "pd_handle", "send_cq_handle", "recv_cq_handle", "srq_handle"),
   ...capacity,
   ...each(u8, "sq_sig_all", "qp_type", "is_srq", "reserved"),
+};
+export const CreateQp = struct("ib_uverbs_create_qp", { response, ...newQp });
+export const ExtendedCreateQp = struct("ib_uverbs_ex_create_qp", {
+  ...newQp,
+  ...each(u32, "comp_mask", "create_flags", "rwq_ind_tbl_handle", "source_qpn"),
 });
 export const CreateQpResponse = struct("ib_uverbs_create_qp_resp", {
   ...each(u32, "qp_handle", "qpn"),
   ...capacity,
   reserved: u32,
+});
+export const ExtendedCreateQpResponse = struct("ib_uverbs_ex_create_qp_resp", {
+  base: CreateQpResponse,
+  ...each(u32, "comp_mask", "response_length"),
 });
 export const QueryQp = struct("ib_uverbs_query_qp", { response, ...each(u32, "qp_handle", "attr_mask") });
 export const QueryQpResponse = struct("ib_uverbs_query_qp_resp", {

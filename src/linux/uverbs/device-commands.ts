@@ -98,7 +98,7 @@ export const deviceCommands: Handlers = {
   }),
 };
 
-/** The one extended command that the rxe provider needs. It answers with as much as the program has room for. */
+/** It answers with as much as the program has room for. */
 export const queryDeviceExtended: Handler = ({ user, call, body, room }) => {
   const { response } = readStruct(uapi.ExtendedHeader, body);
   const length = Math.min(room, uapi.ExtendedQueryDeviceResponse.size);

@@ -5,11 +5,12 @@ import type { QpCapacity } from "../../core/queues.js";
 import { IpAddress } from "../../wire/ip-address.js";
 import { Errno } from "../errno.js";
 import { changeFromKernel, changeToKernel, routeFromKernel } from "../qp-attributes.js";
-import { unnamedStruct, type ValueOf, viewOf } from "../struct.js";
+import { type Initializer, unnamedStruct, type ValueOf, viewOf } from "../struct.js";
 import { RxeCreateAhResponse, RxeCreateQpResponse, Sge } from "../uapi/rxe.js";
 import * as uapi from "../uapi/verbs.js";
-import { action, type Handlers, query } from "./command.js";
+import { action, type Handler, type Handlers, query, readStruct } from "./command.js";
 import { grantedDepth } from "./srq-commands.js";
+import type { UserContext } from "./user-context.js";
 import { RxeQueues } from "./work-queues.js";
 
 /** By `enum ibv_qp_type`. */
@@ -46,32 +47,49 @@ function mayPost({ state }: ProviderQp): boolean {
   return state !== "reset" && state !== "init" && state !== "rtr";
 }
 
+function createQp(
+  user: UserContext,
+  command: Omit<ValueOf<typeof uapi.CreateQp>, "response">,
+): Initializer<ValueOf<typeof CreateQpResponse>> {
+  const type = QP_TYPES[command.qp_type];
+  if (type === undefined) throw new Errno("EOPNOTSUPP");
+  const srq = command.is_srq ? user.srqs.get(command.srq_handle).object : undefined;
+  const signalAll = command.sq_sig_all !== 0;
+  let queues: RxeQueues | undefined;
+  const qp: ProviderQp = user.pds.get(command.pd_handle).createQp({
+    type,
+    srq,
+    signalAll,
+    sendCq: user.cqs.get(command.send_cq_handle).object,
+    recvCq: user.cqs.get(command.recv_cq_handle).object,
+    capacity: grantCapacity(command, srq !== undefined),
+    createQueues: (capacity) => {
+      queues = new RxeQueues(user.rings, type, capacity, srq !== undefined);
+      return queues;
+    },
+    onError: () => user.keepFlushing(qp),
+  });
+  user.reportEventsOf(qp, command.user_handle);
+  return {
+    core: { qp_handle: user.qps.add({ object: qp, signalAll }), qpn: qp.qpNum, ...capacityToKernel(qp) },
+    rxe: { sq_mi: queues?.send.ring.mapInfo, rq_mi: queues?.recvRing?.mapInfo },
+  };
+}
+
+/** It is sent whenever a program says that it has creation flags, even if none is set. */
+export const createQpExtended: Handler = ({ user, call, body, room }) => {
+  const { response } = readStruct(uapi.ExtendedHeader, body);
+  const command = readStruct(uapi.ExtendedCreateQp, body, uapi.ExtendedHeader.size);
+  const { size } = uapi.ExtendedCreateQpResponse;
+  if (command.comp_mask !== 0 || command.create_flags !== 0) throw new Errno("EOPNOTSUPP");
+  if (room < size) throw new Errno("ENOSPC");
+  const { core, rxe = {} } = createQp(user, command);
+  call.copyOut(response, uapi.ExtendedCreateQpResponse.encode({ base: core, response_length: size }));
+  call.copyOut(response + BigInt(room), RxeCreateQpResponse.encode(rxe));
+};
+
 export const qpCommands: Handlers = {
-  CREATE_QP: query(uapi.CreateQp, CreateQpResponse, (user, command) => {
-    const type = QP_TYPES[command.qp_type];
-    if (type === undefined) throw new Errno("EOPNOTSUPP");
-    const srq = command.is_srq ? user.srqs.get(command.srq_handle).object : undefined;
-    const signalAll = command.sq_sig_all !== 0;
-    let queues: RxeQueues | undefined;
-    const qp: ProviderQp = user.pds.get(command.pd_handle).createQp({
-      type,
-      srq,
-      signalAll,
-      sendCq: user.cqs.get(command.send_cq_handle).object,
-      recvCq: user.cqs.get(command.recv_cq_handle).object,
-      capacity: grantCapacity(command, srq !== undefined),
-      createQueues: (capacity) => {
-        queues = new RxeQueues(user.rings, type, capacity, srq !== undefined);
-        return queues;
-      },
-      onError: () => user.keepFlushing(qp),
-    });
-    user.reportEventsOf(qp, command.user_handle);
-    return {
-      core: { qp_handle: user.qps.add({ object: qp, signalAll }), qpn: qp.qpNum, ...capacityToKernel(qp) },
-      rxe: { sq_mi: queues?.send.ring.mapInfo, rq_mi: queues?.recvRing?.mapInfo },
-    };
-  }),
+  CREATE_QP: query(uapi.CreateQp, CreateQpResponse, createQp),
 
   MODIFY_QP: action(uapi.ModifyQp, (user, command) => {
     const qp = user.qps.get(command.qp_handle).object;

@@ -8,7 +8,7 @@ import { COMPLETION_VECTORS, cqCommands } from "./cq-commands.js";
 import { deviceCommands, queryDeviceExtended } from "./device-commands.js";
 import { Doorbells } from "./doorbells.js";
 import { memoryCommands } from "./memory-commands.js";
-import { qpCommands } from "./qp-commands.js";
+import { createQpExtended, qpCommands } from "./qp-commands.js";
 import { srqCommands } from "./srq-commands.js";
 import { UserContext } from "./user-context.js";
 
@@ -16,6 +16,7 @@ const BY_NAME: Handlers = { ...deviceCommands, ...memoryCommands, ...cqCommands,
 const HANDLERS = new Map<number, Handler | undefined>([
   ...Object.entries(Command).map(([name, code]) => [code, BY_NAME[name as keyof Handlers]] as const),
   [EXTENDED_COMMAND + Command.QUERY_DEVICE, queryDeviceExtended],
+  [EXTENDED_COMMAND + Command.CREATE_QP, createQpExtended],
 ]);
 
 /** Refusals that a user must hear about. Programs probe with the other verbs, and expect some of those to fail. */
