@@ -57,7 +57,7 @@ int register_memory(int file, const void *bytes, size_t length) {
   memcpy(&command, bytes, sizeof command);
   if (!could_pin(&command)) return -EFAULT;
 
-  int memory = KERNEL(openat, AT_FDCWD, "/proc/self/mem", O_RDWR | O_CLOEXEC);
+  int memory = KERNEL(openat, AT_FDCWD, "/proc/thread-self/mem", O_RDWR | O_CLOEXEC);
   if (memory < 0) return memory;
   int error = daemon_write(file, bytes, length, (struct attached_fd){ATTACHED_MEMORY, memory});
   KERNEL(close, memory);

@@ -13,6 +13,8 @@ export interface Opener {
   createContext(onEvent: (event: AsyncEvent) => void): Context;
   /** Throws an RdmaError that names the cure, if the device has no way to `destination`. */
   checkReaches(destination: IpAddress): void;
+  /** Does `work`, and lets the device act on it at once. */
+  carryOut(work: () => void): void;
   /** Tells the user, on the stderr of the program's run. */
   explain(message: string): void;
 }

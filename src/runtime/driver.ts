@@ -8,6 +8,8 @@ import type { Cancel, Clock } from "./clock.js";
 /** How many batches may be read ahead of an overdue timer, so that a flood cannot put timers off forever. */
 const MAX_BATCHES_BEFORE_TIMERS = 256;
 
+const TURNS_IN_ONE_GO = 4;
+
 /** Joins an engine to its link and its clock: the one place that pumps packets, arms timers and sleeps. */
 export class Driver {
   readonly engine: RoceDevice;
@@ -55,7 +57,32 @@ export class Driver {
     timers.endTurn();
     this.#inTurn = false;
     if (received || engine.busy) this.#requestTurn();
-    this.#setAlarm(Math.min(timers.deadline, this.#link.deadline));
+    // What the link holds that is due already needs a turn, which is cheaper than an alarm.
+    const held = this.#link.deadline;
+    if (held <= timers.now) this.#requestTurn();
+    this.#setAlarm(held <= timers.now ? timers.deadline : Math.min(timers.deadline, held));
+  }
+
+  /**
+   * Does `work`, and then the turns that follow from it, without going back to the event loop in between. A message
+   * between two QPs of one device takes three: to send it, to receive it, and to receive its ACK.
+   */
+  carryOut(work: () => void): void {
+    const wasRequested = this.#turnRequested;
+    // While this is set, asking for a turn schedules nothing.
+    this.#turnRequested = true;
+    try {
+      work();
+      for (let turns = 0; turns < TURNS_IN_ONE_GO && (turns === 0 || this.#hasWork); turns++) this.turn();
+    } finally {
+      this.#turnRequested = wasRequested;
+    }
+    if (this.#hasWork) this.#requestTurn();
+  }
+
+  /** A socket announces its own packets, so only those held in memory count. */
+  get #hasWork(): boolean {
+    return this.engine.busy || this.#link.deadline <= this.engine.timers.now;
   }
 
   /** Sends what the engine still owes, such as its goodbyes, and lets go of the link. */

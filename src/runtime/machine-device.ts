@@ -120,6 +120,10 @@ export class MachineDevice {
     this.#driver.turn();
   }
 
+  carryOut(work: () => void): void {
+    this.#driver.carryOut(work);
+  }
+
   close(): void {
     this.#driver.close();
   }

@@ -6,7 +6,7 @@ const SOURCE = fileURLToPath(new URL("programs/nonsense.c", import.meta.url));
 
 test
   .runIf(hasTools("cc", "/usr/include/infiniband/verbs.h"))
-  .each(["in_commands", "in_rings", "wrong_opcode_for_the_qp"])(
+  .each(["in_commands", "in_rings", "wrong_opcode_for_the_qp", "as_many_qps_as_it_can_get"])(
   "nonsense hurts only its sender: %s",
   async (scenario) => {
     const { stdout, stderr } = await run([compileC(SOURCE), scenario]);

@@ -83,6 +83,10 @@ export class Program implements Opener {
     return new ProgramContext(this, onEvent);
   }
 
+  carryOut(work: () => void): void {
+    this.machine.carryOut(work);
+  }
+
   explain(message: string): void {
     this.run.explain(`${this.command} (pid ${this.pid}): ${message}`);
   }

@@ -1,4 +1,5 @@
 import { fstatSync } from "node:fs";
+import { checkFdsRemain } from "../allowances.js";
 import type { Call } from "../call.js";
 import { Errno } from "../errno.js";
 import { unnamedStruct } from "../struct.js";
@@ -18,6 +19,7 @@ const ResizeCqResponse = unnamedStruct({ core: uapi.ResizeCqResponse, rxe: MapIn
 function channelFor(user: UserContext, fd: number, call: Call): EventFile {
   const channel = user.channels.get(fstatSync(call.fdOf(fd)).ino);
   if (channel === undefined) throw new Errno("EBADF");
+  checkFdsRemain(call.attachedFd);
   return channel;
 }
 

@@ -1,6 +1,7 @@
 import { fstatSync } from "node:fs";
 import { constants } from "node:os";
 import { UnixSocket } from "../../native/unix-socket.js";
+import { checkFdsRemain } from "../allowances.js";
 import type { Call } from "../call.js";
 import { u64, viewOf } from "../struct.js";
 
@@ -27,6 +28,12 @@ export class EventFile {
   /** Hands its other end to the program in the reply to `call`. */
   constructor(call: Call, onClosed: () => void, { held }: { held: boolean }) {
     const [ours, theirs] = UnixSocket.pair();
+    try {
+      checkFdsRemain(theirs.fd);
+    } catch (error) {
+      for (const end of [ours, theirs]) end.close();
+      throw error;
+    }
     this.inode = fstatSync(theirs.fd).ino;
     this.#ours = ours;
     call.replyFd = theirs.fd;

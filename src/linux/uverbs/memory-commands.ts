@@ -2,6 +2,7 @@ import { RdmaError } from "../../base/errors.js";
 import { Access, REMOTE_ACCESS } from "../../core/access.js";
 import { MappedMemory } from "../../core/mapped-memory.js";
 import { type Memory, PAGE_SIZE } from "../../core/memory.js";
+import { checkFdsRemain } from "../allowances.js";
 import type { Call } from "../call.js";
 import { Errno } from "../errno.js";
 import { Attachment } from "../protocol.js";
@@ -28,6 +29,7 @@ function memoryFor(user: UserContext, command: ValueOf<typeof uapi.RegMr>, call:
   const isImplicit = flags & ON_DEMAND && start === 0n && length === WHOLE_ADDRESS_SPACE;
   if (!isImplicit && (length === 0n || start + length > ADDRESS_SPACE)) throw new Errno("EINVAL");
   if (call.attachment === Attachment.dmaBuf) {
+    checkFdsRemain(call.attachedFd);
     return new MappedMemory(call.attachedFd, Number(start), Number(length), (flags & Access.localWrite) !== 0);
   }
   const size = Number(isImplicit ? ADDRESS_SPACE : length);

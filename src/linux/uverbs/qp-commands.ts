@@ -92,19 +92,22 @@ export const qpCommands: Handlers = {
   CREATE_QP: query(uapi.CreateQp, CreateQpResponse, createQp),
 
   MODIFY_QP: action(uapi.ModifyQp, (user, command) => {
-    const qp = user.qps.get(command.qp_handle).object;
-    qp.modify(changeFromKernel(command, user.provider.addresses));
+    const entry = user.qps.get(command.qp_handle);
+    const qp = entry.object;
+    const change = changeFromKernel(command, user.provider.addresses);
+    qp.modify(change);
+    if (change.route !== undefined || qp.state === "reset") entry.dest = change.route && command.dest;
     user.doorbells.allow(command.qp_handle, mayPost(qp));
   }),
 
   QUERY_QP: query(uapi.QueryQp, uapi.QueryQpResponse, (user, { qp_handle }) => {
-    const { object: qp, signalAll } = user.qps.get(qp_handle);
-    const { members, destination } = changeToKernel(qp.query(), user.provider.addresses);
+    const { object: qp, signalAll, dest } = user.qps.get(qp_handle);
+    const { members } = changeToKernel(qp.query(), user.provider.addresses);
     return {
       ...members,
       ...capacityToKernel(qp),
       cur_qp_state: members.qp_state,
-      dest: destination,
+      dest,
       sq_sig_all: Number(signalAll),
     };
   }),

@@ -1,6 +1,7 @@
 import { closeSync } from "node:fs";
 import { createSealedMemfd } from "../../native/files.js";
 import { freePages, mapPages } from "../../native/pages.js";
+import { takeMappings } from "../allowances.js";
 import type { Call } from "../call.js";
 import { Errno } from "../errno.js";
 import type { ValueOf } from "../struct.js";
@@ -59,6 +60,7 @@ export class SharedRing {
   readonly #unmapped: UnmappedRings;
   readonly #pages: ArrayBuffer;
   readonly #header: Int32Array;
+  readonly #returnMapping: () => void;
   readonly #slotSize: number;
   /** Where we take entries from, or put them. */
   #ours = 0;
@@ -67,11 +69,14 @@ export class SharedRing {
     this.depth = ringDepth(depth);
     this.#slotSize = powerOfTwoFrom(Math.max(entrySize, MIN_SLOT_SIZE));
     const size = Math.ceil((RingHeader.size + (this.depth + 1) * this.#slotSize) / PAGE) * PAGE;
-    const fd = createSealedMemfd(size);
+    this.#returnMapping = takeMappings(1);
+    let fd: number | undefined;
     try {
+      fd = createSealedMemfd(size);
       this.#pages = mapPages(fd, 0, size, true);
     } catch (error) {
-      closeSync(fd);
+      if (fd !== undefined) closeSync(fd);
+      this.#returnMapping();
       throw error;
     }
     this.#unmapped = unmapped;
@@ -116,5 +121,6 @@ export class SharedRing {
   release(): void {
     this.#unmapped.withdraw(this.mapInfo.offset);
     freePages(this.#pages);
+    this.#returnMapping();
   }
 }

@@ -14,7 +14,8 @@ import type { Call } from "../call.js";
 import type { Opener } from "../device-file.js";
 import { Handles } from "../handles.js";
 import { AddressSpaces } from "../process-memory.js";
-import { AsyncEventRecord } from "../uapi/verbs.js";
+import type { ValueOf } from "../struct.js";
+import { AsyncEventRecord, type QpDest } from "../uapi/verbs.js";
 import type { Doorbells } from "./doorbells.js";
 import { EventFile, EventSource } from "./event-file.js";
 import { type SharedRing, UnmappedRings } from "./shared-ring.js";
@@ -50,6 +51,8 @@ export interface UserCq extends Resizable<ProviderCq> {
 export interface UserQp {
   readonly object: ProviderQp;
   readonly signalAll: boolean;
+  /** The address as the program gave it, with the fields that the device does not use. */
+  dest?: ValueOf<typeof QpDest>;
 }
 
 /** All that a program has made with one `ibv_context`. */

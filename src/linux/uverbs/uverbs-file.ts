@@ -68,7 +68,7 @@ class UverbsFile implements DeviceFile {
   }
 
   wake(): void {
-    this.#doorbells.answer();
+    this.opener.carryOut(() => this.#doorbells.answer());
   }
 
   close(): void {

@@ -2,6 +2,7 @@ import type { QpType } from "../../core/qp-attributes.js";
 import type { QpCapacity, WorkQueue, WorkQueues } from "../../core/queues.js";
 import { ATOMIC_LENGTH, WorkRequest } from "../../core/work-request.js";
 import { createWorkRings } from "../../core/work-ring.js";
+import { takeMappings } from "../allowances.js";
 import { RecvWqe, SendWqe, Sge } from "../uapi/rxe.js";
 import { ringDepth, SharedRing, type UnmappedRings } from "./shared-ring.js";
 import { readRecvWqe, readSendWqe, writeRecvWqe } from "./wqe.js";
@@ -85,6 +86,7 @@ export class RxeQueues implements WorkQueues {
   constructor(unmapped: UnmappedRings, type: QpType, capacity: QpCapacity, usesSrq: boolean) {
     const { maxSendWr, maxSendSge, maxInlineData, maxRecvWr, maxRecvSge } = capacity;
     try {
+      this.#own({ release: takeMappings(1) });
       const own = this.#own(createWorkRings({ ...capacity, maxSendWr: ringDepth(maxSendWr), maxRecvWr: 0 }));
       const payloadSize = Math.max(maxSendSge * Sge.size, maxInlineData, ATOMIC_LENGTH);
       const ring = this.#own(new SharedRing(unmapped, maxSendWr, SendWqe.size + payloadSize));

@@ -93,9 +93,18 @@ static void wrong_opcode_for_the_qp(void) {
   CHECK(completion.wr_id == 8 && completion.status == IBV_WC_WR_FLUSH_ERR);
 }
 
+// Stops at the first refusal, or far beyond what the kernel's default number of mappings allows.
+static void as_many_qps_as_it_can_get(void) {
+  struct endpoint self = open_endpoint(open_context());
+  struct ibv_qp_init_attr attr = {.send_cq = self.cq, .recv_cq = self.cq, .qp_type = IBV_QPT_RC};
+  for (int count = 0; count < 25000 && ibv_create_qp(self.pd, &attr); count++) continue;
+  check_data_moves(&self);
+}
+
 int main(int argc, char **argv) {
   SCENARIO(in_commands);
   SCENARIO(in_rings);
   SCENARIO(wrong_opcode_for_the_qp);
+  SCENARIO(as_many_qps_as_it_can_get);
   return 2;
 }
