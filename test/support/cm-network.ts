@@ -54,7 +54,7 @@ export class CmNetwork {
       counters,
       context,
       manager,
-      createId: () => record(manager.createId(context)),
+      createId: (...kind) => record(manager.createId(context, ...kind)),
       listen(port = 7471, backlog = 16) {
         const id = host.createId();
         id.bind({ address, port });
