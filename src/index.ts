@@ -18,6 +18,7 @@ export { WcOpcode, WcStatus } from "./core/completion.js";
 export type { DeviceAttributes, PortAttributes } from "./core/provider.js";
 export type { PathMtu, QpState, QpType } from "./core/qp-attributes.js";
 export { FlushFlags, SendFlags } from "./core/work-request.js";
+export type { Diagnostic } from "./runtime/diagnostics.js";
 export type { AccessRights, RemoteRights, WindowRights } from "./verbs/access-rights.js";
 export { type AddressHandle, type DatagramTarget, readGrh } from "./verbs/address-handle.js";
 export type { CompletionQueue } from "./verbs/completion-queue.js";

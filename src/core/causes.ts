@@ -1,4 +1,4 @@
-import type { QpState } from "./qp-attributes.js";
+import type { QpState, QpType } from "./qp-attributes.js";
 
 export type Revocation = "deregistered" | "invalidated";
 
@@ -9,7 +9,13 @@ export type Refusal =
   | { readonly kind: "otherQp"; readonly region: string; readonly boundTo: string }
   | { readonly kind: "otherPd"; readonly region: string; readonly regionPd: string; readonly qpPd: string }
   | { readonly kind: "missingRights"; readonly region: string; readonly missing: number }
-  | { readonly kind: "outOfRange"; readonly region: string; readonly regionLength: number; readonly start: number }
+  | {
+      readonly kind: "outOfRange";
+      readonly region: string;
+      readonly regionLength: number;
+      readonly ownerPid: number;
+      readonly start: number;
+    }
   | { readonly kind: "memoryLost"; readonly region: string; readonly trouble: string };
 
 /** What can be wrong with a request that a program wrote into a shared ring, where no post could refuse it. */
@@ -25,6 +31,21 @@ export interface RequestSummary {
   /** The other end, such as "QP 17 at 10.0.0.2". */
   readonly peer: string;
 }
+
+/** Why a packet does not get through to a QP, or is not taken by it. */
+export type Obstacle =
+  | { readonly kind: "noRoute"; readonly errno: string }
+  | { readonly kind: "truncated"; readonly length: number }
+  | { readonly kind: "badIcrc" | "badHeader" | "noReceive" | "lostPart" | "lost" }
+  | { readonly kind: "badPkey"; readonly pkey: number }
+  | { readonly kind: "noQp"; readonly wasDestroyed: boolean }
+  | { readonly kind: "otherType"; readonly type: QpType }
+  | { readonly kind: "notReady"; readonly state: QpState }
+  | { readonly kind: "wrongGid"; readonly used: string; readonly expected: string }
+  | { readonly kind: "otherPeer"; readonly destQpNum: number; readonly sender: number }
+  | { readonly kind: "wrongPsn"; readonly psn: number; readonly expected: number }
+  | { readonly kind: "wrongQkey"; readonly qkey: number; readonly expected: number }
+  | { readonly kind: "oversized"; readonly length: number; readonly room: number; readonly of: "MTU" | "receive" };
 
 /** Why something failed, as data. NAKs, completions, events and messages all derive from it. */
 export type Cause =
@@ -43,9 +64,28 @@ export type Cause =
   | { readonly kind: "noReadDepth" }
   | { readonly kind: "badAddressHandle" }
   | { readonly kind: "badResponse"; readonly request: RequestSummary; readonly opcode: string; readonly length: number }
-  | { readonly kind: "remoteInvalidRequest" | "remoteAccess" | "remoteOperation"; readonly request: RequestSummary }
-  | { readonly kind: "noAnswer"; readonly request: RequestSummary; readonly tries: number; readonly timeout: number }
+  | {
+      readonly kind: "remoteInvalidRequest" | "remoteAccess" | "remoteOperation";
+      readonly request: RequestSummary;
+      /** The responder's own account, when it is on this device. A NAK does not carry it. */
+      readonly because: Cause | undefined;
+    }
+  | {
+      readonly kind: "noAnswer";
+      readonly request: RequestSummary;
+      readonly tries: number;
+      readonly timeout: number;
+      readonly obstacle: Obstacle | undefined;
+    }
+  | {
+      readonly kind: "waiting";
+      readonly request: RequestSummary;
+      readonly time: number;
+      readonly obstacle: Obstacle | undefined;
+    }
   | { readonly kind: "noReceive"; readonly request: RequestSummary; readonly tries: number }
+  // Found by the device. `packet` is such as "SEND Only from 10.0.0.2 for QP 17".
+  | { readonly kind: "dropped"; readonly packet: string; readonly obstacle: Obstacle }
   // Consequences.
   | { readonly kind: "cqOverrun"; readonly cq: string; readonly depth: number }
   | { readonly kind: "flushed"; readonly state: QpState; readonly because: Cause | undefined };

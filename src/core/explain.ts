@@ -1,6 +1,6 @@
 import { RdmaError, type RdmaErrorCode } from "../base/errors.js";
 import { accessNames } from "./access.js";
-import { type Cause, Malformation, type Refusal, type RequestSummary } from "./causes.js";
+import { type Cause, Malformation, type Obstacle, type Refusal, type RequestSummary } from "./causes.js";
 import { type ErrorStatus, WcStatus } from "./completion.js";
 
 function hex(value: number | bigint): string {
@@ -26,7 +26,7 @@ function explainRefusal(refusal: Refusal, length: number): string {
     case "memoryLost":
       return `cannot reach the memory of ${refusal.region}: ${refusal.trouble}`;
     case "outOfRange": {
-      const region = `${refusal.region} (${count(refusal.regionLength, "byte")})`;
+      const region = `${refusal.region} (${count(refusal.regionLength, "byte")}, registered by pid ${refusal.ownerPid})`;
       if (!Number.isSafeInteger(refusal.start)) return `has an address nowhere near ${region}`;
       if (refusal.start < 0) return `starts ${count(-refusal.start, "byte")} before the start of ${region}`;
       return `ends ${count(refusal.start + length - refusal.regionLength, "byte")} past the end of ${region}`;
@@ -41,8 +41,66 @@ const MALFORMATIONS: Readonly<Record<Malformation, string>> = {
   [Malformation.length]: "is longer than the limit, or is an atomic with under 8 bytes to land in",
 };
 
+function explainObstacle(obstacle: Obstacle): string {
+  switch (obstacle.kind) {
+    case "noRoute":
+      return `there is no route to it (${obstacle.errno}); check its GID, and that this device's address can reach it`;
+    case "truncated":
+      return `${count(obstacle.length, "byte")} is too short for its headers, or is not whole words`;
+    case "badIcrc":
+      return "its ICRC is wrong: it was damaged, or a NAT changed its addresses";
+    case "badHeader":
+      return "its transport version or its opcode is not one that the QP has";
+    case "badPkey":
+      return `its P_Key is ${hex(obstacle.pkey)}, and this device has only the default partition`;
+    case "noQp":
+      return obstacle.wasDestroyed
+        ? "that QP has been destroyed"
+        : "there is no such QP; check the destination QP number";
+    case "otherType":
+      return `that QP is of type ${obstacle.type}`;
+    case "notReady":
+      return `that QP is in the ${obstacle.state} state, in which it does not receive`;
+    case "wrongGid":
+      return `it travels ${obstacle.used}, but that QP is connected ${obstacle.expected}; check both GIDs and GID indexes`;
+    case "otherPeer":
+      return `that QP answers to QP ${obstacle.destQpNum}, not ${obstacle.sender}; check its destination QP number`;
+    case "wrongPsn":
+      return `it has PSN ${obstacle.psn} where that QP expects ${obstacle.expected}; each rq_psn must be the other's sq_psn`;
+    case "wrongQkey":
+      return `its Q_Key is ${hex(obstacle.qkey)}, and that QP's is ${hex(obstacle.expected)}`;
+    case "noReceive":
+      return "that QP has no receive posted";
+    case "oversized":
+      return obstacle.of === "MTU"
+        ? `its ${obstacle.length} bytes do not fit the MTU of ${obstacle.room}`
+        : `its ${obstacle.length} bytes, with the 40 of the GRH, do not fit the receive of ${obstacle.room}`;
+    case "lostPart":
+      return "an earlier packet of its message was lost or refused";
+    case "lost":
+      return "both QPs are set up correctly, so packets are being lost";
+  }
+}
+
+/** What a requester can say when the responder is on another device. */
+const CANDIDATES = {
+  remoteInvalidRequest:
+    "its receive is too small, its QP does not allow the operation or so many READs, an atomic is not 8-byte " +
+    "aligned, or the path MTUs differ",
+  remoteAccess:
+    "check that the region is still registered, covers that range, grants that access, and shares its QP's PD",
+  remoteOperation: "check the buffers that it posted",
+  silence:
+    "check that it is running and ready to receive, that each end has the other's address, QP number and PSN, that " +
+    "the path MTU fits the network, and that UDP port 4791 is open",
+} as const;
+
+function explainSilence(obstacle: Obstacle | undefined): string {
+  return obstacle === undefined ? CANDIDATES.silence : explainObstacle(obstacle);
+}
+
 function describe(request: RequestSummary): string {
-  return `${request.operation} of ${count(request.length, "byte")}`;
+  return `${/^[AEIOU]/.test(request.operation) ? "an" : "a"} ${request.operation} of ${count(request.length, "byte")}`;
 }
 
 /** A cause in plain words, with its numbers and, where there is one, the cure. */
@@ -77,31 +135,31 @@ export function explain(cause: Cause): string {
       return "READs and atomics need a maxRdAtomic of at least 1, and this QP's is 0";
     case "badResponse":
       return (
-        `${cause.request.peer} answered a ${describe(cause.request)} with ${cause.opcode} of ` +
+        `${cause.request.peer} answered ${describe(cause.request)} with ${cause.opcode} of ` +
         `${count(cause.length, "byte")}; check that both QPs have the same path MTU`
       );
     case "remoteInvalidRequest":
-      return (
-        `${cause.request.peer} refused a ${describe(cause.request)} as invalid: its receive is too small, its QP ` +
-        "does not allow the operation or so many READs, an atomic is not 8-byte aligned, or the path MTUs differ"
-      );
     case "remoteAccess":
-      return (
-        `${cause.request.peer} refused a ${describe(cause.request)} at ${hex(cause.request.remoteAddress)} with ` +
-        `rkey ${hex(cause.request.rkey)}; check that the region is still registered, covers that range, grants ` +
-        "that access, and shares its QP's PD"
-      );
-    case "remoteOperation":
-      return `${cause.request.peer} could not carry out a ${describe(cause.request)}; check the buffers it posted`;
+    case "remoteOperation": {
+      const { request, kind, because } = cause;
+      const target = kind === "remoteAccess" ? ` at ${hex(request.remoteAddress)} with rkey ${hex(request.rkey)}` : "";
+      return `${request.peer} refused ${describe(request)}${target}: ${because ? explain(because) : CANDIDATES[kind]}`;
+    }
     case "noAnswer":
       return (
-        `${cause.request.peer} did not answer a ${describe(cause.request)} in ${count(cause.tries, "try", "tries")} ` +
-        `of ${Number(cause.timeout.toPrecision(3))} ms; check that it is running and ready to receive, that each ` +
-        "end has the other's address, QP number and PSN, and that UDP port 4791 is open"
+        `${cause.request.peer} did not answer ${describe(cause.request)} in ${count(cause.tries, "try", "tries")} ` +
+        `of ${Number(cause.timeout.toPrecision(3))} ms: ${explainSilence(cause.obstacle)}`
       );
+    case "waiting":
+      return (
+        `${describe(cause.request)} has waited ${(cause.time / 1000).toFixed(1)} s for ${cause.request.peer}: ` +
+        explainSilence(cause.obstacle)
+      );
+    case "dropped":
+      return `dropped ${cause.packet}: ${explainObstacle(cause.obstacle)}`;
     case "noReceive":
       return (
-        `${cause.request.peer} had no receive posted for a ${describe(cause.request)} in ` +
+        `${cause.request.peer} had no receive posted for ${describe(cause.request)} in ` +
         `${count(cause.tries, "try", "tries")}; post receives earlier, or set rnrRetry to 7 to wait for them`
       );
     case "cqOverrun":
@@ -126,6 +184,22 @@ const ERROR_CODES: Readonly<Record<ErrorStatus, RdmaErrorCode>> = {
   [WcStatus.remoteOperation]: "ERR_RDMA_REMOTE_OPERATION",
   [WcStatus.retryExceeded]: "ERR_RDMA_RETRY_EXCEEDED",
   [WcStatus.rnrRetryExceeded]: "ERR_RDMA_RNR_RETRY_EXCEEDED",
+};
+
+/** The name that libibverbs has for each status, by which people search for it. */
+export const STATUS_NAMES: Readonly<Record<ErrorStatus, string>> = {
+  [WcStatus.localLength]: "IBV_WC_LOC_LEN_ERR",
+  [WcStatus.localOperation]: "IBV_WC_LOC_QP_OP_ERR",
+  [WcStatus.localProtection]: "IBV_WC_LOC_PROT_ERR",
+  [WcStatus.flushed]: "IBV_WC_WR_FLUSH_ERR",
+  [WcStatus.bindError]: "IBV_WC_MW_BIND_ERR",
+  [WcStatus.badResponse]: "IBV_WC_BAD_RESP_ERR",
+  [WcStatus.localAccess]: "IBV_WC_LOC_ACCESS_ERR",
+  [WcStatus.remoteInvalidRequest]: "IBV_WC_REM_INV_REQ_ERR",
+  [WcStatus.remoteAccess]: "IBV_WC_REM_ACCESS_ERR",
+  [WcStatus.remoteOperation]: "IBV_WC_REM_OP_ERR",
+  [WcStatus.retryExceeded]: "IBV_WC_RETRY_EXC_ERR",
+  [WcStatus.rnrRetryExceeded]: "IBV_WC_RNR_RETRY_EXC_ERR",
 };
 
 export function completionError(status: ErrorStatus, qpNum: number, cause: Cause | undefined): RdmaError {

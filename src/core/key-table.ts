@@ -106,7 +106,13 @@ export class KeyTable {
     if (missing !== 0) return { kind: "missingRights", region: owner.name, missing };
     const start = bytesBetween(range, address) + skip;
     if (start < 0 || start + length > range.length) {
-      return { kind: "outOfRange", region: owner.name, regionLength: range.length, start };
+      return {
+        kind: "outOfRange",
+        region: owner.name,
+        regionLength: range.length,
+        ownerPid: owner.context.owner.pid,
+        start,
+      };
     }
     const { trouble } = grant.memory;
     return trouble === undefined ? grant : { kind: "memoryLost", region: owner.name, trouble };

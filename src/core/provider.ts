@@ -146,6 +146,7 @@ export interface ProviderQp extends Resource {
   readonly capacity: QpCapacity;
   /** A random PSN for the owner to start with. */
   readonly firstPsn: number;
+  readonly counters: Counters;
   modify(change: QpChange): void;
   /** The attributes that have been set. The PSNs are the next to send and to receive. */
   query(): Partial<QpAttributes>;

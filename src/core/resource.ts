@@ -1,5 +1,7 @@
+import { basename } from "node:path";
 import { RdmaError } from "../base/errors.js";
 import type { AsyncEvent } from "./events.js";
+import type { Trouble } from "./trouble.js";
 
 /** Each kind with its name in messages, in the order in which a closing context releases them. */
 const KIND_NAMES = { cm_id: "CM id", qp: "QP", srq: "SRQ", ah: "AH", mw: "MW", mr: "MR", cq: "CQ", pd: "PD" } as const;
@@ -15,6 +17,9 @@ function byKind<Value>(create: () => Value): Record<ResourceKind, Value> {
 /** Counts and numbers the resources of one device. */
 export class Registry {
   readonly contexts = new Set<Context>();
+  /** Called from within the engine, so they must not call back into the device. */
+  readonly watchers = new Set<(trouble: Trouble) => void>();
+  #lastContextId = 0;
   readonly #live = byKind(() => 0);
   readonly #lastId = byKind(() => 0);
 
@@ -33,21 +38,40 @@ export class Registry {
     return ++this.#lastId[kind];
   }
 
+  admitContext(context: Context): number {
+    this.contexts.add(context);
+    return ++this.#lastContextId;
+  }
+
+  report(trouble: Trouble): void {
+    for (const watcher of this.watchers) watcher(trouble);
+  }
+
   discharge(kind: ResourceKind): void {
     this.#live[kind]--;
   }
 }
 
+/** The process that opened a device. Its command is text from outside. */
+export interface Owner {
+  readonly pid: number;
+  readonly command: string;
+}
+
+const THIS_PROCESS: Owner = { pid: process.pid, command: basename(process.argv[1] ?? process.argv0) };
+
 /** One opening of a device (`ibv_context`). It owns resources, and hears their events. */
 export class Context {
+  readonly id: number;
   readonly resources = byKind(() => new Set<Resource>());
 
   /** @param onEvent Called from within the engine, so it must not call back into the device. */
   constructor(
     readonly registry: Registry,
     readonly onEvent: (event: AsyncEvent) => void,
+    readonly owner: Owner = THIS_PROCESS,
   ) {
-    registry.contexts.add(this);
+    this.id = registry.admitContext(this);
   }
 
   close(): void {
@@ -81,6 +105,10 @@ export abstract class Resource {
 
   get destroyed(): boolean {
     return this.#destroyed;
+  }
+
+  get uses(): readonly Resource[] {
+    return this.#uses;
   }
 
   get users(): Iterable<Resource> {

@@ -104,6 +104,7 @@ export class SoftCq extends Resource implements ProviderCq {
     if (this.#overrun !== undefined) return;
     const cause: Cause = { kind: "cqOverrun", cq: this.name, depth: this.depth };
     this.#overrun = cause;
+    this.context.registry.report({ kind: "event", resource: this, cause });
     this.context.onEvent({ type: "cqError", resource: this, cause });
     this.#notify();
     // Not at once: one of them is in the middle of completing a request.

@@ -27,6 +27,7 @@ import { WorkRequest } from "./work-request.js";
 /** QPs 0 and 1 are for management, and 0xffffff addresses a multicast group. */
 const FIRST_QP_NUM = 0x10;
 const LAST_QP_NUM = 0xfffffe;
+const REMEMBERED_QPS = 1024;
 
 /** What every transport that we implement ourselves has in common. */
 export abstract class SoftDevice implements Provider {
@@ -41,6 +42,8 @@ export abstract class SoftDevice implements Provider {
     ah: LIMITS.maxAh,
   });
   readonly qps = new Map<number, SoftQp>();
+  /** The last few, so that a late packet can be told what became of its QP. */
+  readonly destroyedQps = new Set<number>();
   readonly addressHandles = new Map<number, SoftAh>();
   readonly keys: KeyTable;
   readonly dma: Dma;
@@ -86,6 +89,14 @@ export abstract class SoftDevice implements Provider {
 
   createCq(context: Context, depth: number, createStore?: (depth: number) => CompletionStore): SoftCq {
     return new SoftCq(this, context, depth, createStore);
+  }
+
+  forgetQp(qpNum: number): void {
+    this.qps.delete(qpNum);
+    this.destroyedQps.add(qpNum);
+    if (this.destroyedQps.size <= REMEMBERED_QPS) return;
+    const [oldest] = this.destroyedQps;
+    this.destroyedQps.delete(oldest);
   }
 
   /** Random, so that a stranger must guess it and a late packet rarely finds a new QP under an old number. */

@@ -2,7 +2,7 @@ import { addCounters, createCounters } from "../base/counters.js";
 import { RdmaError } from "../base/errors.js";
 import type { IpAddress } from "../wire/ip-address.js";
 import type { Cause } from "./causes.js";
-import { type Completion, type Failure, WcOpcode, WcStatus } from "./completion.js";
+import { type Completion, type ErrorStatus, type Failure, WcOpcode, WcStatus } from "./completion.js";
 import type { AsyncEventType } from "./events.js";
 import type { Accessor } from "./key-table.js";
 import type { ProviderQp, ProviderQpOptions } from "./provider.js";
@@ -13,6 +13,7 @@ import { Resource } from "./resource.js";
 import type { SoftCq } from "./soft-cq.js";
 import type { SoftDevice } from "./soft-device.js";
 import type { SoftSrq } from "./soft-srq.js";
+import type { Trouble } from "./trouble.js";
 import { SendFlags, WorkRequest } from "./work-request.js";
 import { createWorkRings } from "./work-ring.js";
 
@@ -192,7 +193,12 @@ export abstract class SoftQp extends Resource implements ProviderQp {
   }
 
   raise(type: AsyncEventType, cause?: Cause): void {
+    if (cause !== undefined) this.complain("event", cause);
     this.context.onEvent({ type, resource: this, cause });
+  }
+
+  complain(kind: Trouble["kind"], cause: Cause, status?: ErrorStatus): void {
+    this.context.registry.report({ kind, resource: this, cause, status });
   }
 
   /** Throws if the transport cannot make a change that the transition rules allow. */
@@ -206,7 +212,7 @@ export abstract class SoftQp extends Resource implements ProviderQp {
   protected release(): void {
     this.#reset();
     this.#queues.release();
-    this.#device.qps.delete(this.qpNum);
+    this.#device.forgetQp(this.qpNum);
     addCounters(this.#device.counters, this.counters);
   }
 
@@ -253,6 +259,8 @@ export abstract class SoftQp extends Resource implements ProviderQp {
     completion.idHigh = request.idHigh;
     completion.idLow = request.idLow;
     completion.qpNum = this.qpNum;
+    const { status, cause } = completion;
+    if (cause !== undefined && status !== WcStatus.flushed) this.complain("completion", cause, status as ErrorStatus);
     cq.push(completion);
   }
 

@@ -10,6 +10,8 @@ export interface LinkInfo {
   readonly mtu: number;
   /** How many bytes may wait to be received before packets are lost, as the kernel counts them. */
   readonly receiveBufferSize: number;
+  /** Why the network last refused to take a packet, by the errno's name, if that was one for `destination`. */
+  sendError?(destination: IpAddress): string | undefined;
   /** The accelerations in use now, such as "gso" and "gro". */
   readonly fastPaths: readonly string[];
 }

@@ -1,4 +1,5 @@
 import { constants } from "node:os";
+import { getSystemErrorName } from "node:util";
 import { checkInteger } from "../base/arguments.js";
 import type { Counters } from "../base/counters.js";
 import { isRdmaError, RdmaError } from "../base/errors.js";
@@ -24,6 +25,11 @@ const RECEIVE_SLOTS = 8;
 /** Room for any message, and a cache line more so that the slots do not all begin in the same cache set. */
 const SLOT_SIZE = 65_536 + 64;
 
+/** EINVAL is what a loopback address gets for another host. */
+const NO_ROUTE = (["ENETUNREACH", "EHOSTUNREACH", "EINVAL", "EPERM", "EMSGSIZE"] as const).map(
+  (name) => constants.errno[name],
+);
+
 const PEER_CACHE_SIZE = 256;
 
 /** Filled and read within one call, so all links can share it. */
@@ -46,6 +52,7 @@ export class UdpLink implements Link {
   readonly #peers: IpAddress[];
   #info: LinkInfo;
   #gso: boolean;
+  #unreachable: { destination: IpAddress; errno: number } | undefined;
 
   constructor({ address, counters, socketBufferSize = DEFAULT_SOCKET_BUFFER_SIZE }: UdpLinkOptions) {
     checkInteger("socketBufferSize", socketBufferSize, 1, 2 ** 30);
@@ -57,8 +64,10 @@ export class UdpLink implements Link {
     this.#socket = openSocket(address, interfaceName, socketBufferSize);
     const { gso, gro, receiveBufferSize } = this.#socket;
     const fastPaths = [gso && "gso", gro && "gro", CRC32_FAST_PATH].filter((path) => typeof path === "string");
+    const sendError = (destination: IpAddress): string | undefined =>
+      this.#unreachable?.destination.equals(destination) ? getSystemErrorName(-this.#unreachable.errno) : undefined;
     this.#gso = gso;
-    this.#info = { addresses: [address], interfaceName, mtu, receiveBufferSize, fastPaths };
+    this.#info = { addresses: [address], interfaceName, mtu, receiveBufferSize, fastPaths, sendError };
   }
 
   get info(): LinkInfo {
@@ -102,6 +111,8 @@ export class UdpLink implements Link {
       const error = messages[row + Message.error];
       if (error === 0) continue;
       this.#counters.send_err += Math.ceil(messages[row + Message.length] / messages[row + Message.segmentSize]) || 1;
+      if (NO_ROUTE.includes(error))
+        this.#unreachable = { destination: this.#peerAt(row + Message.address), errno: error };
       // This is how the kernel says that the route's interface cannot segment.
       if (error === constants.errno.EIO) this.#stopGso();
     }

@@ -4,6 +4,7 @@ import { NEVER } from "../base/timers.js";
 import type { Link } from "../link/link.js";
 import { RoceDevice } from "../providers/roce/device.js";
 import type { Cancel, Clock } from "./clock.js";
+import { publishTroubles } from "./diagnostics.js";
 
 /** How many batches may be read ahead of an overdue timer, so that a flood cannot put timers off forever. */
 const MAX_BATCHES_BEFORE_TIMERS = 256;
@@ -32,6 +33,7 @@ export class Driver {
       },
       emit: (batch) => link.send(batch, this.#inTurn ? this.engine.timers.now : clock.now()),
     });
+    publishTroubles(this.engine);
     link.watch(() => this.#requestTurn());
   }
 

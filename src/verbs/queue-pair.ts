@@ -1,4 +1,5 @@
 import { checkOptionNames, invalidArgument } from "../base/arguments.js";
+import type { Counters } from "../base/counters.js";
 import { RdmaError } from "../base/errors.js";
 import type { ProviderQp } from "../core/provider.js";
 import { PATIENT_DEFAULTS, type PathMtu, type QpState, type QpType } from "../core/qp-attributes.js";
@@ -53,6 +54,11 @@ export class QueuePair extends RequestPoster {
   get endpoint(): QpEndpoint {
     const { address } = this.device;
     return { address, qpNum: this.qpNum, psn: this.resource.firstPsn, pathMtu: this.device.queryPort().activeMtu };
+  }
+
+  /** A snapshot of what this QP adds to the device's counters. */
+  counters(): Counters {
+    return { ...this.resource.counters };
   }
 
   /** `ibv_modify_qp`: one step of the state machine. A refused change changes nothing. */

@@ -25,7 +25,7 @@ const MISTAKES: [string, (b: End, bytes: Uint8Array) => RemoteRegion, RegExp][] 
   [
     "the end",
     (b, bytes) => shifted(b.pd.regMr(bytes, ALL_RIGHTS), 8n),
-    /ends 8 bytes past the end of MR 2 \(4096 bytes\)/,
+    /ends 8 bytes past the end of MR 2 \(4096 bytes, registered by pid \d+\)/,
   ],
   ["the start", (b, bytes) => shifted(b.pd.regMr(bytes, ALL_RIGHTS), -8192n), /starts \d+ bytes before the start/],
   ["a high address bit", (b, bytes) => shifted(b.pd.regMr(bytes, ALL_RIGHTS), 1n << 63n), /nowhere near MR 2/],

@@ -15,6 +15,7 @@ import { checkPackets } from "../../wire/icrc.js";
 import type { IpAddress } from "../../wire/ip-address.js";
 import { DEFAULT_PKEY, Packet } from "../../wire/packet.js";
 import type { PacketBatch } from "../../wire/packet-batch.js";
+import { diagnoseDrop } from "./diagnosis.js";
 import { GSI_QP_NUM, GsiQp } from "./gsi-qp.js";
 import { type JoinGroup, MULTICAST_QP_NUM, MulticastGroups } from "./multicast.js";
 import { Outbox } from "./outbox.js";
@@ -56,7 +57,7 @@ export class RoceDevice extends SoftDevice {
   readonly outbox: Outbox;
   readonly gsi: GsiQp;
   readonly groups: MulticastGroups;
-  readonly #link: LinkInfo;
+  readonly link: LinkInfo;
   readonly #senders = new RunQueue();
   /** UC and UD QPs have no window. They take turns, one to each turn of the device, so that receiving keeps up. */
   readonly #unreliable = new RunQueue();
@@ -83,7 +84,7 @@ export class RoceDevice extends SoftDevice {
     });
     this.gsi = new GsiQp(this);
     this.groups = new MulticastGroups(host.join);
-    this.#link = host.link;
+    this.link = host.link;
   }
 
   /** Whether it has more to send without waiting for a packet or a timer. */
@@ -92,7 +93,7 @@ export class RoceDevice extends SoftDevice {
   }
 
   queryPort(): PortAttributes {
-    const { interfaceName, fastPaths } = this.#link;
+    const { interfaceName, fastPaths } = this.link;
     const gidTableLength = this.addresses.length;
     return { state: "active", maxMtu: 4096, activeMtu: this.activeMtu, gidTableLength, interfaceName, fastPaths };
   }
@@ -117,7 +118,7 @@ export class RoceDevice extends SoftDevice {
     this.counters.rcvd_pkts += batch.count;
     for (let index = 0; index < batch.count; index++) {
       const dropped = this.#deliver(batch, index);
-      if (dropped !== undefined) this.counters[dropped]++;
+      if (dropped !== undefined) this.#drop(undefined, dropped, batch, index);
     }
     this.handCopiesTo(undefined);
   }
@@ -150,7 +151,7 @@ export class RoceDevice extends SoftDevice {
   /** Each call must be matched by one of `leavePeer`. */
   joinPeer(address: IpAddress): Peer {
     const key = String(address);
-    const peer = this.#peers.get(key) ?? new Peer(this.timers, this.schedule, this.#link.receiveBufferSize);
+    const peer = this.#peers.get(key) ?? new Peer(this.timers, this.schedule, this.link.receiveBufferSize);
     this.#peers.set(key, peer);
     peer.users++;
     return peer;
@@ -171,15 +172,25 @@ export class RoceDevice extends SoftDevice {
     if (batch.destination[index].isMulticast) return "wrong_address";
     if (packet.destQpNum === GSI_QP_NUM) return this.gsi.receive(packet, batch, index);
     const qp = this.qps.get(packet.destQpNum) as RoceQp | undefined;
-    return qp === undefined ? "unknown_qp" : qp.receive(packet, batch, index);
+    if (qp === undefined) return "unknown_qp";
+    this.#deliverTo(qp, batch, index);
+    return undefined;
+  }
+
+  #deliverTo(qp: RoceQp, batch: PacketBatch, index: number): void {
+    const dropped = qp.receive(this.#packet, batch, index);
+    if (dropped !== undefined) this.#drop(qp, dropped, batch, index);
+  }
+
+  #drop(qp: RoceQp | undefined, counter: CounterName, batch: PacketBatch, index: number): void {
+    (qp ?? this).counters[counter]++;
+    if (this.registry.watchers.size > 0)
+      this.registry.report(diagnoseDrop(this, qp, counter, this.#packet, batch, index));
   }
 
   #deliverToGroup(batch: PacketBatch, index: number): CounterName | undefined {
     const members = this.groups.membersOf(batch.destination[index]);
-    for (const qp of members) {
-      const dropped = qp.receive(this.#packet, batch, index);
-      if (dropped !== undefined) qp.counters[dropped]++;
-    }
+    for (const qp of members) this.#deliverTo(qp, batch, index);
     return members.length === 0 ? "unknown_qp" : undefined;
   }
 }

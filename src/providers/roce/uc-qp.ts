@@ -46,7 +46,10 @@ export class UcQp extends UnreliableQp implements CopyOwner {
     this.#assembler?.abandon();
     const { counter, receiveStatus: status } = consequencesOf(cause);
     this.counters[status === WcStatus.localLength ? "oversized_pkts" : counter]++;
-    if (status !== WcStatus.localProtection) return;
+    if (status !== WcStatus.localProtection) {
+      this.complain("drop", cause);
+      return;
+    }
     this.failReceive({ status, cause });
     this.fail(cause);
   }

@@ -84,6 +84,7 @@ export class UdQp extends UnreliableQp {
     if (request.length > activeMtu) {
       // The specification has such a request succeed, and send nothing.
       this.counters.oversized_pkts++;
+      this.complain("drop", { kind: "tooLong", length: request.length, limit: activeMtu });
       return "done";
     }
     const hop = this.#hop;

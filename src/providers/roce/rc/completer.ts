@@ -7,6 +7,7 @@ import type { Packet } from "../../../wire/packet.js";
 import { packetCount, psnAdd, psnDiff } from "../../../wire/psn.js";
 import { SYNDROME_KIND_MASK, SYNDROME_VALUE_MASK, Syndrome, SyndromeKind } from "../../../wire/syndrome.js";
 import type { CopyOwner } from "../device.js";
+import { localPeer } from "../diagnosis.js";
 import { atomicWord } from "./atomics.js";
 import { readPiecePackets } from "./send-progress.js";
 import type { SendSide } from "./send-side.js";
@@ -19,6 +20,10 @@ const FATAL_NAKS = new Map<number, "remoteInvalidRequest" | "remoteAccess" | "re
 
 /** Matches responses with requests, stores what they bring, and completes the requests in order. */
 export class Completer implements CopyOwner {
+  /** What the peer seems to expect, while no answer of its has yet fitted a request. */
+  strayPsn: number | undefined;
+  #inStep = false;
+
   constructor(private readonly side: SendSide) {}
 
   receive(packet: Packet, bytes: Uint8Array): void {
@@ -29,6 +34,7 @@ export class Completer implements CopyOwner {
     const earliest = isAcknowledge && FATAL_NAKS.has(packet.syndrome) ? -progress.ackedPackets : 0;
     if (ahead < earliest || ahead >= psnDiff(progress.freshPsn, progress.unackedPsn)) {
       qp.counters.duplicate_response++;
+      if (isAcknowledge) this.#noteStray(packet);
     } else if (!isAcknowledge) {
       if (this.#acknowledgeBefore(packet.psn)) this.#takeData(packet, bytes);
       else this.#missedResponse();
@@ -61,9 +67,15 @@ export class Completer implements CopyOwner {
   #advance(request: WorkRequest, packets: number, total: number, endsFetch: boolean): void {
     const { qp, progress, recovery } = this.side;
     if (progress.acknowledged(packets, total, endsFetch)) qp.completeSend(request);
+    this.#inStep = true;
+    this.strayPsn = undefined;
     this.side.completeLocals();
     recovery.answered();
     this.side.resume();
+  }
+
+  #noteStray({ psn, syndrome }: Packet): void {
+    if (!this.#inStep) this.strayPsn = (syndrome & SYNDROME_KIND_MASK) === SyndromeKind.ack ? psnAdd(psn, 1) : psn;
   }
 
   /** An "implied NAK": a later request was answered first. */
@@ -83,7 +95,8 @@ export class Completer implements CopyOwner {
     const reached = this.#acknowledgeBefore(psn);
     const packetsLeft = packetCount(this.side.loadOldest().length, path.mtu) - progress.ackedPackets;
     if (fatal !== undefined && psnDiff(psn, progress.unackedPsn) < packetsLeft) {
-      this.side.failOldest({ status: WcStatus[fatal], cause: { kind: fatal, request: this.side.summarizeOldest() } });
+      const cause = { kind: fatal, request: this.side.summarizeOldest(), because: localPeer(qp.device, path)?.refusal };
+      this.side.failOldest({ status: WcStatus[fatal], cause });
     } else if (!reached) {
       this.#missedResponse();
     } else if (isRnr) {

@@ -7,6 +7,9 @@ import type { SendSide } from "./send-side.js";
 
 const RNR_RETRY_FOREVER = 7;
 const NOT_TIMING = -1;
+const NOT_WAITING = -1;
+/** A wait of this many milliseconds looks like a hang to a person. */
+const STALL = 2000;
 
 /** A receiver that stays unready is asked less often: after an eighth of the wait so far, up to this many ms. */
 const MAX_RNR_BACKOFF = 50;
@@ -41,6 +44,8 @@ export class Recovery {
   #wentBack = false;
   #timeoutAt = NEVER;
   #overdueAt = NEVER;
+  /** When the wait will have become a stall, which is reported once. */
+  #stallAt = NOT_WAITING;
 
   /** The end of the packets whose round trip is being measured. */
   #timedPsn = NOT_TIMING;
@@ -87,6 +92,7 @@ export class Recovery {
     this.#mode = "flowing";
     this.#retries = this.#rnrRetries = this.#rnrWaited = 0;
     this.#silent = this.#wentBack = false;
+    this.#stallAt = NOT_WAITING;
     this.#stopWaiting();
     if (progress.unackedPsn !== progress.nextPsn) this.#startWaiting();
   }
@@ -124,6 +130,7 @@ export class Recovery {
 
   #startWaiting(): void {
     const { now } = this.#timers;
+    if (this.#stallAt === NOT_WAITING) this.#stallAt = now + STALL;
     if (this.#timeoutAt === NEVER) this.#timeoutAt = now + this.#timeout;
     if (this.#overdueAt === NEVER) this.#overdueAt = now + this.side.peer.patience * 2 ** this.#backoff;
     this.#timers.setAt(this.#timer, Math.min(this.#timeoutAt, this.#overdueAt));
@@ -136,6 +143,7 @@ export class Recovery {
 
   #expire(): void {
     const { qp, peer, progress } = this.side;
+    if (this.#timers.now >= this.#stallAt) this.#reportStall();
     if (this.#mode === "rnrWait") {
       this.#enter("probe");
     } else if (this.#timers.now >= this.#timeoutAt) {
@@ -154,6 +162,13 @@ export class Recovery {
     }
   }
 
+  #reportStall(): void {
+    const time = this.#timers.now - this.#stallAt + STALL;
+    const obstacle = this.#mode === "rnrWait" ? ({ kind: "noReceive" } as const) : this.side.diagnoseSilence();
+    this.#stallAt = NEVER;
+    this.side.qp.complain("stall", { kind: "waiting", request: this.side.summarizeOldest(), time, obstacle });
+  }
+
   /** Uses up a retry. The wait starts again when the packet is sent again, which the window may delay. */
   #retry(mode: Mode): void {
     if (this.#retries++ < this.#retryCount) {
@@ -163,7 +178,13 @@ export class Recovery {
     }
     this.side.qp.counters.retry_exceeded_err++;
     const request = this.side.summarizeOldest();
-    const cause = { kind: "noAnswer", request, tries: this.#retries, timeout: this.#timeout } as const;
+    const cause = {
+      kind: "noAnswer",
+      request,
+      tries: this.#retries,
+      timeout: this.#timeout,
+      obstacle: this.side.diagnoseSilence(),
+    } as const;
     this.side.failOldest({ status: WcStatus.retryExceeded, cause });
   }
 

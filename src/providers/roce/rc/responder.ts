@@ -10,6 +10,7 @@ import { PSN_MASK, psnAdd, psnDiff } from "../../../wire/psn.js";
 import { Syndrome, SyndromeKind } from "../../../wire/syndrome.js";
 import { Assembler, NO_RECEIVE, type Outcome } from "../assembler.js";
 import type { CopyOwner } from "../device.js";
+import { droppedPacket } from "../diagnosis.js";
 import { Pacer } from "../pacer.js";
 import { consequencesOf } from "../refusals.js";
 import type { Path, RoceQp } from "../roce-qp.js";
@@ -19,6 +20,7 @@ import { Replies } from "./replies.js";
 
 const ACKNOWLEDGE = new OpcodeSet(Service.rc, "Acknowledge").only;
 const NONE = -1;
+const MISSES_WORTH_TELLING = 3;
 
 const atomicResult: AtomicResult = { originalHigh: 0, originalLow: 0 };
 
@@ -42,6 +44,9 @@ export class Responder extends Sender implements CopyOwner {
   #awaitsRetry = false;
   /** The error that ends the QP, once the answers to earlier requests are out. */
   #fatal: Cause | undefined;
+  /** How often a request has come with another PSN than the first expected; NONE once that one has. */
+  #firstMisses = 0;
+  #missedPsn = NONE;
   #stopped = false;
 
   constructor(
@@ -69,6 +74,7 @@ export class Responder extends Sender implements CopyOwner {
   receive(packet: Packet, bytes: Uint8Array): void {
     if (this.#fatal !== undefined) return;
     const ahead = psnDiff(packet.psn, this.#expectedPsn);
+    if (ahead !== 0 && this.#firstMisses >= 0) this.#missFirst(packet);
     if (ahead === 0) this.#takeExpected(packet, bytes);
     else if (ahead < 0) this.#takeDuplicate(packet);
     else this.#takeEarly();
@@ -100,7 +106,7 @@ export class Responder extends Sender implements CopyOwner {
   }
 
   #takeExpected(packet: Packet, bytes: Uint8Array): void {
-    this.#nak = NONE;
+    this.#nak = this.#firstMisses = NONE;
     this.#awaitsRetry = false;
     const outcome = this.#assembler.checkSequence(packet) ?? this.#execute(packet, bytes);
     if (outcome === NO_RECEIVE) {
@@ -110,6 +116,14 @@ export class Responder extends Sender implements CopyOwner {
     } else {
       this.#fatal = outcome;
     }
+  }
+
+  /** Once may be a lost packet. If the requester comes back to the same PSN, that is where it thinks it starts. */
+  #missFirst(packet: Packet): void {
+    if (this.#missedPsn === NONE) this.#missedPsn = packet.psn;
+    if (packet.psn !== this.#missedPsn || ++this.#firstMisses !== MISSES_WORTH_TELLING) return;
+    const obstacle = { kind: "wrongPsn", psn: packet.psn, expected: this.#expectedPsn } as const;
+    this.qp.complain("drop", droppedPacket(packet, this.path.destination, obstacle));
   }
 
   #takeEarly(): void {
@@ -208,6 +222,7 @@ export class Responder extends Sender implements CopyOwner {
       const broken = this.#replies.transmit();
       if (broken === undefined) return;
       // A stale duplicate may well outlive its region. It is refused, but need not end a healthy connection.
+      this.qp.refusal = broken.cause;
       if (broken.isReplay) this.#sendAcknowledge(broken.psn, Syndrome.remoteAccess);
       else this.#fail(broken.psn, broken.cause);
     }
@@ -217,6 +232,7 @@ export class Responder extends Sender implements CopyOwner {
     const { qp } = this;
     const { syndrome, counter, receiveStatus, event } = consequencesOf(cause);
     this.#sendAcknowledge(psn, syndrome);
+    qp.refusal = cause;
     qp.counters[counter]++;
     // The owner hears of it through the receive that the request was using, or else through an event.
     const usedReceive = qp.holdsReceive;

@@ -1,8 +1,9 @@
-import type { RequestSummary } from "../../../core/causes.js";
+import type { Obstacle, RequestSummary } from "../../../core/causes.js";
 import type { Failure } from "../../../core/completion.js";
 import type { QpAttributes } from "../../../core/qp-attributes.js";
 import { WorkRequest, WrOpcode } from "../../../core/work-request.js";
 import { PSN_MASK } from "../../../wire/psn.js";
+import { diagnoseSilence } from "../diagnosis.js";
 import type { Peer } from "../peer.js";
 import type { Path, RoceQp } from "../roce-qp.js";
 import { Completer } from "./completer.js";
@@ -73,6 +74,11 @@ export class SendSide {
       remoteAddress: remote.address,
       peer,
     };
+  }
+
+  diagnoseSilence(): Obstacle | undefined {
+    const { unackedPsn, freshPsn } = this.progress;
+    return diagnoseSilence(this.qp, this.path, { unackedPsn, freshPsn, strayPsn: this.completer.strayPsn });
   }
 
   /** Completes the oldest request in error, which ends the QP. */

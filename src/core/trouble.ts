@@ -1,0 +1,27 @@
+import type { Cause } from "./causes.js";
+import type { ErrorStatus } from "./completion.js";
+import { explain, STATUS_NAMES } from "./explain.js";
+import type { Resource } from "./resource.js";
+
+/** Something that went wrong on a device, for whoever watches it. Flushed requests are left out: they only follow. */
+export interface Trouble {
+  /**
+   * - completion: a request failed.
+   * - event: a QP or CQ failed with no request to show for it.
+   * - drop: a packet was thrown away.
+   * - stall: a request has waited for seconds, and may wait forever.
+   */
+  readonly kind: "completion" | "event" | "drop" | "stall";
+  /** Undefined for a packet that reached no QP. */
+  readonly resource: Resource | undefined;
+  readonly cause: Cause;
+  readonly status?: ErrorStatus;
+  /** For a drop: whether it is unremarkable, or the sender will say more. */
+  readonly routine?: boolean;
+}
+
+export function describeTrouble({ kind, resource, cause, status }: Trouble): string {
+  const subject = resource === undefined || cause.kind === "dropped" ? "" : `${resource.name}: `;
+  const outcome = status === undefined ? "" : `status ${status} (${STATUS_NAMES[status]}): `;
+  return `${subject}${outcome}${kind === "drop" && cause.kind !== "dropped" ? "dropped a message: " : ""}${explain(cause)}`;
+}

@@ -1,0 +1,121 @@
+// Works out why packets do not get through. None of this runs while they do.
+import type { CounterName } from "../../base/counters.js";
+import type { Cause, Obstacle } from "../../core/causes.js";
+import type { Route } from "../../core/qp-attributes.js";
+import type { Trouble } from "../../core/trouble.js";
+import { isAmong } from "../../link/batches.js";
+import { GRH_LENGTH } from "../../wire/grh.js";
+import { SERVICE_MASK, Service } from "../../wire/opcodes.js";
+import type { Packet } from "../../wire/packet.js";
+import type { PacketBatch } from "../../wire/packet-batch.js";
+import { psnDiff } from "../../wire/psn.js";
+import type { RoceDevice } from "./device.js";
+import type { Path, RoceQp } from "./roce-qp.js";
+
+function wrongGid(used: Route, peersOwn: Route): Obstacle | undefined {
+  if (used.source.equals(peersOwn.destination) && used.destination.equals(peersOwn.source)) return undefined;
+  const expected = `from ${peersOwn.destination} to ${peersOwn.source}`;
+  return { kind: "wrongGid", used: `from ${used.source} to ${used.destination}`, expected };
+}
+
+function noQp(device: RoceDevice, qpNum: number): Obstacle {
+  return { kind: "noQp", wasDestroyed: device.destroyedQps.has(qpNum) };
+}
+
+/** The QP at the other end of `path`, if that is on this device. */
+export function localPeer(device: RoceDevice, path: Path): RoceQp | undefined {
+  return isAmong(path.destination, device.addresses)
+    ? (device.qps.get(path.destQpNum) as RoceQp | undefined)
+    : undefined;
+}
+
+/** What a requester has seen of its peer. */
+export interface Exchange {
+  readonly unackedPsn: number;
+  readonly freshPsn: number;
+  /** What the peer seems to expect, going by an answer that fitted no request. */
+  readonly strayPsn: number | undefined;
+}
+
+/** Why `qp` gets no answer. On one device that is known exactly; across devices, only sometimes. */
+export function diagnoseSilence(qp: RoceQp, path: Path, exchange: Exchange): Obstacle | undefined {
+  const { device } = qp;
+  const wrongPsn = (expected: number | undefined): Obstacle | undefined =>
+    expected === undefined || (psnDiff(expected, exchange.unackedPsn) >= 0 && psnDiff(expected, exchange.freshPsn) <= 0)
+      ? undefined
+      : { kind: "wrongPsn", psn: exchange.unackedPsn, expected };
+  if (!isAmong(path.destination, device.addresses)) {
+    const errno = device.link.sendError?.(path.destination);
+    return errno === undefined ? wrongPsn(exchange.strayPsn) : { kind: "noRoute", errno };
+  }
+  const peer = localPeer(device, path);
+  if (peer === undefined) return noQp(device, path.destQpNum);
+  if (peer.type !== qp.type) return { kind: "otherType", type: peer.type };
+  const { route, destQpNum = 0, rqPsn } = peer.query();
+  if (route === undefined || peer.state === "error") return { kind: "notReady", state: peer.state };
+  const otherPeer = destQpNum === qp.qpNum ? undefined : ({ kind: "otherPeer", destQpNum, sender: qp.qpNum } as const);
+  return wrongGid(path, route) ?? otherPeer ?? wrongPsn(rqPsn) ?? { kind: "lost" };
+}
+
+function obstacleTo(qp: RoceQp, counter: CounterName, packet: Packet, route: Route): Obstacle {
+  const { route: own, qkey = 0 } = qp.query();
+  const { payloadLength } = packet;
+  const { activeMtu } = qp.device;
+  switch (counter) {
+    case "qp_not_ready":
+      return { kind: "notReady", state: qp.state };
+    case "wrong_address":
+      return (own && wrongGid(route, own)) ?? { kind: "badHeader" };
+    case "bad_qkey":
+      return { kind: "wrongQkey", qkey: packet.qkey, expected: qkey };
+    case "no_receive":
+      return { kind: "noReceive" };
+    case "out_of_seq_request":
+      return { kind: "lostPart" };
+    case "oversized_pkts":
+      return payloadLength > activeMtu
+        ? { kind: "oversized", length: payloadLength, room: activeMtu, of: "MTU" }
+        : {
+            kind: "oversized",
+            length: GRH_LENGTH + payloadLength,
+            room: qp.claimReceive()?.length ?? 0,
+            of: "receive",
+          };
+    default:
+      return (packet.opcode.code & SERVICE_MASK) === Service[qp.type]
+        ? { kind: "badHeader" }
+        : { kind: "otherType", type: qp.type };
+  }
+}
+
+export function droppedPacket(packet: Packet, source: unknown, obstacle: Obstacle): Cause {
+  return { kind: "dropped", packet: `${packet.opcode.name} from ${source} for QP ${packet.destQpNum}`, obstacle };
+}
+
+/** Why packet `index`, decoded as `packet` unless it was damaged, was dropped under `counter`. */
+export function diagnoseDrop(
+  device: RoceDevice,
+  qp: RoceQp | undefined,
+  counter: CounterName,
+  packet: Packet,
+  batch: PacketBatch,
+  index: number,
+): Trouble {
+  const route = { source: batch.source[index], destination: batch.destination[index] };
+  if (counter === "truncated_pkts" || counter === "icrc_err") {
+    const obstacle: Obstacle =
+      counter === "icrc_err" ? { kind: "badIcrc" } : { kind: "truncated", length: batch.length[index] };
+    return {
+      kind: "drop",
+      resource: undefined,
+      cause: { kind: "dropped", packet: `a packet from ${route.source}`, obstacle },
+    };
+  }
+  let obstacle: Obstacle = counter === "unknown_qp" ? noQp(device, packet.destQpNum) : { kind: "badHeader" };
+  if (counter === "bad_pkey") obstacle = { kind: "badPkey", pkey: packet.pkey };
+  else if (qp !== undefined) obstacle = obstacleTo(qp, counter, packet, route);
+  // A late answer is normal when a connection ends, and a requester on this device finds the cause for itself.
+  const isOwnRequest = (packet.opcode.code & SERVICE_MASK) === Service.rc && isAmong(route.source, device.addresses);
+  const routine = packet.opcode.isResponse || isOwnRequest || obstacle.kind === "lostPart";
+  return { kind: "drop", resource: qp, cause: droppedPacket(packet, route.source, obstacle), routine };
+}
