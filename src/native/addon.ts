@@ -49,9 +49,13 @@ export interface Addon {
     pieces: Float64Array,
     count: number,
   ): boolean;
+  lockFile(fd: number): void;
+  ignoreFromTerminal(signal: number): void;
   interfaceMtu(name: string): number;
+  interfaceIndex(name: string): number;
   sourceAddressFor(destination: string): string;
   udpOpen(address: string, port: number, bufferSize: number, wantsGro: boolean): OpenedSocket;
+  udpMulticastOn(fd: number, interfaceName: string): void;
   udpClose(fd: number): void;
   udpSend(fd: number, bytes: Uint8Array, messages: Int32Array, count: number): number;
   udpReceive(fd: number, bytes: Uint8Array, messages: Int32Array, slots: number): number;
