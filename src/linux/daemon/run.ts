@@ -49,7 +49,7 @@ export class ProgramContext extends Context {
     readonly program: Program,
     onEvent: (event: AsyncEvent) => void,
   ) {
-    super(program.provider.registry, onEvent);
+    super(program.provider.registry, onEvent, program);
   }
 }
 

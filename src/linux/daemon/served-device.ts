@@ -1,12 +1,13 @@
 import { randomBytes } from "node:crypto";
 import { RdmaError } from "../../base/errors.js";
+import { describeTrouble, type Trouble } from "../../core/trouble.js";
 import { MachineDevice, type MachineDeviceOptions } from "../../runtime/machine-device.js";
 import type { PacketBatch } from "../../wire/packet-batch.js";
 import { Errno } from "../errno.js";
 import { writeSysfs } from "../sysfs.js";
 import { DEVICE_NAME, type RunSettings, type ToRun } from "./control.js";
 import type { DaemonFolder } from "./folder.js";
-import { Program, Run } from "./run.js";
+import { Program, ProgramContext, Run } from "./run.js";
 
 /** The daemon's device, and the runs that share it. */
 export class ServedDevice {
@@ -20,6 +21,7 @@ export class ServedDevice {
     options: MachineDeviceOptions,
   ) {
     this.machine = new MachineDevice(options, (batch, index) => this.#explainStranded(batch, index));
+    this.machine.provider.registry.watchers.add((trouble) => this.#explainTrouble(trouble));
   }
 
   /** Returns the run's value of SOFTVERBS_RUN. */
@@ -64,6 +66,14 @@ export class ServedDevice {
     if (!DEVICE_NAME.test(name)) throw new Errno("ENODEV");
     writeSysfs(this.folder.sysfs(name), name, this.machine);
     this.#namesInSysfs.add(name);
+  }
+
+  /** A packet that reached no QP could have been meant for any run. */
+  #explainTrouble(trouble: Trouble): void {
+    if (trouble.routine) return;
+    const context = trouble.resource?.context;
+    const listeners = context instanceof ProgramContext ? [context.program] : this.runs.values();
+    for (const listener of listeners) listener.explain(describeTrouble(trouble));
   }
 
   #explainStranded(batch: PacketBatch, index: number): void {

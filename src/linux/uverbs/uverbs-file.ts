@@ -18,11 +18,11 @@ const HANDLERS = new Map<number, Handler | undefined>([
   [EXTENDED_COMMAND + Command.QUERY_DEVICE, queryDeviceExtended],
 ]);
 
-/** Refusals that a user must hear about. Programs probe with the other verbs, and expect some of those to fail. */
-const EXPLAINED = new Map<number, string>([
-  [Command.MODIFY_QP, "ibv_modify_qp"],
-  [Command.CREATE_AH, "ibv_create_ah"],
-]);
+/** Such as "ibv_modify_qp". */
+function verbOf(command: number): string {
+  const [name = "COMMAND"] = Object.entries(Command).find(([, code]) => code === command) ?? [];
+  return `ibv_${name.toLowerCase()}`;
+}
 
 /** /dev/infiniband/uverbs0, through its write() interface. */
 class UverbsFile implements DeviceFile {
@@ -55,8 +55,7 @@ class UverbsFile implements DeviceFile {
     try {
       handler({ user: this.#user, call, body, room });
     } catch (error) {
-      const verb = EXPLAINED.get(command);
-      if (verb !== undefined && isRdmaError(error)) this.opener.explain(`${verb}: ${error.message}`);
+      if (isRdmaError(error)) this.opener.explain(`${verbOf(command)}: ${error.message}`);
       throw error;
     }
   }
