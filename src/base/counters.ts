@@ -7,6 +7,7 @@ export const COUNTERS = {
   rcvd_rnr_err: "RNR NAKs received",
   send_rnr_err: "RNR NAKs sent",
   rcvd_seq_err: "Sequence-error NAKs received",
+  ack_deferred: "Acknowledgements left to another task, which only rxe does",
   retry_exceeded_err: "Requests that ran out of retries",
   retry_rnr_exceeded_err: "Requests that ran out of RNR retries",
   completer_retry_err: "Times a requester went back to resend",

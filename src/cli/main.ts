@@ -1,10 +1,13 @@
 #!/usr/bin/env node
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
+import { addDoctorCommand } from "./doctor.js";
 import { ExitStatus, printError } from "./output.js";
 import { addPerfCommand } from "./perf/command.js";
 import { addPingCommand } from "./ping.js";
+import { addResCommand } from "./res.js";
 import { addRunCommand } from "./run.js";
+import { addStatCommand } from "./stat.js";
 
 const { version, description } = createRequire(import.meta.url)("../../package.json");
 
@@ -30,6 +33,9 @@ const program = new Command("softverbs")
 addRunCommand(program);
 addPerfCommand(program);
 addPingCommand(program);
+addResCommand(program);
+addStatCommand(program);
+addDoctorCommand(program);
 
 try {
   await program.parseAsync();

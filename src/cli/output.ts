@@ -1,11 +1,9 @@
 import humanFormat from "human-format";
+import { printable } from "../base/printable.js";
+
+export { printable };
 
 export const ExitStatus = { success: 0, failure: 1, usage: 2 } as const;
-
-/** Text from a user or a peer, with its control characters spelt out so that a terminal does not obey them. */
-export function printable(text: string): string {
-  return text.replace(/\p{Cc}/gu, (character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, "0")}`);
-}
 
 /** Writes a result to stdout. */
 export function printResult(text: string): void {

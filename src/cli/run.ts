@@ -14,6 +14,7 @@ const STDERR = 2;
 
 interface RunFlags extends DeviceFlags {
   readonly name: string;
+  readonly listable?: boolean;
   readonly private?: boolean;
   readonly quiet?: boolean;
 }
@@ -49,7 +50,11 @@ async function run(argv: string[], flags: RunFlags): Promise<void> {
   const { launch } = await import("../linux/run/launch.js");
   const { address, socketBufferSize } = toDeviceOptions(flags);
   const device = { address, socketBufferSize, private: flags.private };
-  const outcome = await launch(argv, { name: flags.name, quiet: flags.quiet ?? false, device }, say);
+  const outcome = await launch(
+    argv,
+    { name: flags.name, quiet: flags.quiet ?? false, listable: flags.listable, device },
+    say,
+  );
   if ("signal" in outcome) dieOf(outcome.signal);
   else process.exitCode = "status" in outcome ? outcome.status : reportFailureToStart(argv[0], outcome.error);
 }
@@ -65,6 +70,7 @@ export function addRunCommand(program: Command): void {
     .usage("[options] -- <command...>")
     .argument("<command...>", "the command and its arguments")
     .option("--name <name>", "what programs call the device", parseName, "rxe0")
+    .option("--listable", "let other users list its resources and counters, without keys or addresses")
     .option("--private", "share the device with no other run")
     .option("--quiet", "print no warnings or explanations")
     .passThroughOptions()

@@ -106,6 +106,8 @@ export interface ProviderCmId extends Resource {
   onDestroy: () => void;
   readonly portSpace: PortSpace;
   readonly qpType: CmQpType;
+  /** The QP that was named to `connect` or `accept`. */
+  readonly qpNum: number | undefined;
   readonly state: string;
   readonly local: Endpoint | undefined;
   readonly remote: Endpoint | undefined;

@@ -3,9 +3,11 @@ import { RdmaError } from "../base/errors.js";
 import { requireAddon } from "../native/addon.js";
 import { closeFd, duplicateFd, inspectFile, type MappableFile } from "../native/files.js";
 import { freePages, mapPages } from "../native/pages.js";
-import type { Memory } from "./memory.js";
+import type { Backing, Memory } from "./memory.js";
 
 const NO_FD = -1;
+
+const BACKINGS = { dmaBuf: "dma-buf", sealedMemory: "memfd", memory: "memfd", disk: "file", other: "file" } as const;
 
 function checkRange(fd: number, size: number, offset: number, length: number | undefined): number {
   checkInteger("offset", offset, 0, Number.MAX_SAFE_INTEGER);
@@ -53,6 +55,10 @@ export class MappedMemory implements Memory {
     if (this.#file.kind === "disk" && writable) {
       this.persist = (start, size) => this.#addon.syncPages(this.#bytes, start, size) && this.#holds(start + size);
     }
+  }
+
+  get backing(): Backing {
+    return BACKINGS[this.#file.kind];
   }
 
   /** Why the last copy failed. The next may work: a file can grow again, and a disk be cleared. */

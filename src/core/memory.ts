@@ -1,11 +1,15 @@
 import { copyPieces } from "../native/copy.js";
 import { allocatePages, freePagesUnlessBusy } from "../native/pages.js";
 
+/** Where bytes live: a caller's buffer, pages of our own, a mapped fd, another process, or other regions. */
+export type Backing = "buffer" | "pages" | "dma-buf" | "memfd" | "file" | "process" | "regions";
+
 /**
  * The bytes behind a memory region. Copies come in batches of `count` pieces, each three numbers: the offset to copy
  * to, the offset to copy from, and the length. They return false if the bytes could not be reached.
  */
 export interface Memory {
+  readonly backing: Backing;
   readonly length: number;
   /** Why the bytes are known to be out of reach, if they are. */
   readonly trouble: string | undefined;
@@ -24,6 +28,7 @@ const NO_BYTES = new Uint8Array(0);
 
 /** A JavaScript buffer that its owner may detach or resize at any time. */
 export class BufferMemory implements Memory {
+  readonly backing: Backing = "buffer";
   readonly length: number;
   #bytes: Uint8Array;
 
@@ -56,6 +61,7 @@ export class BufferMemory implements Memory {
 
 /** Pages of our own, which end with their region. */
 export class OwnedMemory extends BufferMemory {
+  override readonly backing = "pages";
   readonly #pages: ArrayBuffer;
 
   constructor(length: number) {

@@ -35,6 +35,7 @@ const piece = new Float64Array(3);
 
 /** Extents laid end to end: the memory of a fast registration. The regions that they lie in own the bytes. */
 export class PageListMemory implements Memory {
+  readonly backing = "regions";
   readonly length: number;
   /** A lost extent shows when it is copied. */
   readonly trouble = undefined;

@@ -64,6 +64,8 @@ const THIS_PROCESS: Owner = { pid: process.pid, command: basename(process.argv[1
 export class Context {
   readonly id: number;
   readonly resources = byKind(() => new Set<Resource>());
+  /** An `rdma_event_channel` owns CM ids in the same way, but is no opening of the device. */
+  isCmChannel = false;
 
   /** @param onEvent Called from within the engine, so it must not call back into the device. */
   constructor(
@@ -115,6 +117,10 @@ export abstract class Resource {
     return this.#users ?? [];
   }
 
+  get userCount(): number {
+    return this.#users?.size ?? 0;
+  }
+
   /** What messages call it, such as "MR 7". */
   get name(): string {
     return `${KIND_NAMES[this.kind]} ${this.id}`;
@@ -138,7 +144,7 @@ export abstract class Resource {
   checkUnused(action: string): void {
     const [user] = this.users;
     if (user === undefined) return;
-    const others = (this.#users?.size ?? 1) - 1;
+    const others = this.userCount - 1;
     const who =
       others === 0 ? `${user.name} uses it; close that` : `${user.name} and ${others} more use it; close those`;
     throw new RdmaError("ERR_RDMA_IN_USE", `Cannot ${action} ${this.name} while ${who} first`);

@@ -4,6 +4,7 @@ import { requireAddon } from "../native/addon.js";
 
 /** Part of another process's address space. Nothing is pinned: a copy finds whatever is mapped there by then. */
 export class ProcessMemory implements Memory {
+  readonly backing = "process";
   readonly trouble = undefined;
   readonly #native = requireAddon("Reaching another process's memory");
 

@@ -80,6 +80,11 @@ export class Device extends EventEmitter<{ event: [DeviceEvent]; error: [unknown
   readonly context: Context;
   /** @internal */
   readonly clock: Clock;
+  /**
+   * Called when it closes.
+   * @internal
+   */
+  readonly closers = new Set<() => void>();
   readonly #lease: Lease;
   #closed = false;
 
@@ -147,6 +152,7 @@ export class Device extends EventEmitter<{ event: [DeviceEvent]; error: [unknown
   async close(): Promise<void> {
     if (this.#closed) return;
     this.#closed = true;
+    for (const close of this.closers) close();
     this.context.close();
     this.faults.closeRules();
     this.#lease.release();

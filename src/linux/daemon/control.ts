@@ -13,6 +13,8 @@ export interface RunSettings {
   /** What the run's programs call the device. */
   readonly name: string;
   readonly quiet: boolean;
+  /** Whether other users may list the device's resources while the run lasts. */
+  readonly listable?: boolean;
   readonly device: MachineDeviceOptions;
 }
 

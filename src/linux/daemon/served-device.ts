@@ -7,6 +7,7 @@ import { Errno } from "../errno.js";
 import { writeSysfs } from "../sysfs.js";
 import { DEVICE_NAME, type RunSettings, type ToRun } from "./control.js";
 import type { DaemonFolder } from "./folder.js";
+import { Inspection } from "./inspection.js";
 import { Program, ProgramContext, Run } from "./run.js";
 
 /** The daemon's device, and the runs that share it. */
@@ -15,6 +16,7 @@ export class ServedDevice {
   /** By their values of SOFTVERBS_RUN. */
   readonly runs = new Map<string, Run>();
   readonly #namesInSysfs = new Set<string>();
+  #inspection: Inspection | undefined;
 
   constructor(
     private readonly folder: DaemonFolder,
@@ -31,6 +33,8 @@ export class ServedDevice {
     const id = `${settings.name}:${randomBytes(8).toString("hex")}`;
     const run = new Run(settings, tell);
     this.runs.set(id, run);
+    this.#inspection ??= new Inspection(this.folder, { name: settings.name, provider: this.machine.provider }, run);
+    if (settings.listable) this.#inspection.openToOthers(id, run);
     const failure = this.machine.socketFailure;
     if (failure !== undefined) {
       const why = failure.code === "ERR_RDMA_ADDRESS_IN_USE" ? "UDP port 4791 on 127.0.0.1 is taken" : failure.message;
@@ -44,6 +48,7 @@ export class ServedDevice {
   dismiss(id: string): void {
     this.runs.get(id)?.endPeriod();
     this.runs.delete(id);
+    this.#inspection?.dismiss(id);
   }
 
   /** A program whose run has ended is still served, under the name that it knows. */

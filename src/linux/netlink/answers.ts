@@ -3,6 +3,10 @@ import { s32 } from "../struct.js";
 import { MessageFlag, MessageHeader, MessageType, NLDEV_TYPE } from "../uapi/netlink.js";
 import { AttributeReader, encodeAnswer, encodeValue, type Message } from "./message.js";
 import { type NamedDevice, NLDEV_HANDLERS } from "./nldev.js";
+import { RESOURCE_HANDLERS } from "./resources.js";
+import { STATISTIC_HANDLERS } from "./statistics.js";
+
+const HANDLERS = { ...NLDEV_HANDLERS, ...RESOURCE_HANDLERS, ...STATISTIC_HANDLERS };
 
 function statusOf(error: unknown): Uint8Array {
   const errno = errnoOf(error);
@@ -17,7 +21,7 @@ export function* answersTo(message: Message, device: NamedDevice): Generator<Uin
   const { header, bytes } = message;
   const { nlmsg_type: type, nlmsg_flags: flags } = header;
   if (flags & MessageFlag.REQUEST && type >= MessageType.MIN_TYPE) {
-    const handler = NLDEV_HANDLERS[type - NLDEV_TYPE];
+    const handler = HANDLERS[type - NLDEV_TYPE];
     const request = new AttributeReader(message);
     const isDump = (flags & MessageFlag.DUMP) !== 0;
     if (isDump && handler?.dump !== undefined) {

@@ -91,6 +91,23 @@ export class AttributeWriter {
     return this.#put(type, Buffer.from(`${value}\0`));
   }
 
+  bytes(type: number, value: Uint8Array): this {
+    return this.#put(type, value);
+  }
+
+  /** What `fill` writes becomes the value. */
+  nest(type: number, fill: () => void): this {
+    const [index, start] = [this.parts.length, this.#end];
+    this.#put(type, new Uint8Array());
+    fill();
+    this.parts[index] = AttributeHeader.encode({ nla_len: this.#end - start, nla_type: type });
+    return this;
+  }
+
+  get messageLength(): number {
+    return this.#end;
+  }
+
   #put(type: number, value: Uint8Array): this {
     const length = AttributeHeader.size + value.length;
     this.parts.push(

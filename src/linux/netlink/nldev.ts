@@ -7,7 +7,7 @@ import { AbiVersion, Nldev, NldevCommand, RDMA_DRIVER_RXE } from "../uapi/netlin
 import { CAPABILITIES, PhysicalState, PortState } from "../uverbs/device-commands.js";
 import { type AttributeReader, AttributeWriter } from "./message.js";
 
-const PORT = 1;
+export const PORT = 1;
 const NODE_TYPE_CA = 1;
 
 /** The device as one run knows it. */
@@ -22,11 +22,11 @@ export interface NldevHandler {
   dump?(device: NamedDevice, request: AttributeReader): Iterable<AttributeWriter>;
 }
 
-function checkDevice(request: AttributeReader): void {
+export function checkDevice(request: AttributeReader): void {
   if (request.u32(Nldev.ATTR_DEV_INDEX) !== DEVICE_INDEX) throw new Errno("EINVAL");
 }
 
-function identify({ name }: NamedDevice): AttributeWriter {
+export function identify({ name }: NamedDevice): AttributeWriter {
   return new AttributeWriter().u32(Nldev.ATTR_DEV_INDEX, DEVICE_INDEX).string(Nldev.ATTR_DEV_NAME, name);
 }
 
@@ -77,7 +77,7 @@ function describeSystem(): AttributeWriter {
 }
 
 /** What Linux says to a user without CAP_NET_ADMIN. */
-function refuseChange(): never {
+export function refuseChange(): never {
   throw new Errno("EPERM");
 }
 

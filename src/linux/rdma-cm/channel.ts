@@ -31,6 +31,7 @@ export class Channel {
   ) {
     this.#identity = identityOf(opening.attachedFd);
     this.context = opener.createContext(() => {});
+    this.context.isCmChannel = true;
   }
 
   /** Whether `fd` is a copy of the program's fd for this channel. */

@@ -43,7 +43,7 @@ function isExecutable(path: string): boolean {
   }
 }
 
-function locate(command: string): string | undefined {
+export function locate(command: string): string | undefined {
   const folders = command.includes("/") ? [""] : (process.env.PATH ?? "/usr/bin:/bin").split(":");
   return folders.map((folder) => join(folder, command)).find(isExecutable);
 }
@@ -73,7 +73,7 @@ function isStatic(path: string): boolean {
 }
 
 /** libibverbs loads the providers that are listed under its own prefix, or in a variable. */
-function hasRxeProvider(program: string): boolean {
+export function hasRxeProvider(program: string): boolean {
   const { RDMAV_DRIVERS, IBV_DRIVERS, CONDA_PREFIX = "/", LD_LIBRARY_PATH = "" } = process.env;
   if (`${RDMAV_DRIVERS} ${IBV_DRIVERS}`.includes("rxe")) return true;
   const libraryFolders = LD_LIBRARY_PATH.split(":").filter(Boolean);

@@ -54,6 +54,7 @@ export class RoceCmId extends Resource implements ProviderCmId {
   onDestroy = (): void => {};
   local: Endpoint | undefined;
   remote: Endpoint | undefined;
+  qpNum: number | undefined;
   readonly sharing: PortSharing = { reuseAddress: false, oneFamily: false };
   #setup: SetupState = "idle";
   #conversation: Conversation | undefined;
@@ -168,6 +169,7 @@ export class RoceCmId extends Resource implements ProviderCmId {
     checkParameters(this.qpType, "connect", parameters);
     const [local, remote] = [this.local, this.remote] as Endpoint[];
     checkUnicast(remote.address);
+    this.qpNum = parameters.qpNum || undefined;
     const route = { source: local.address, destination: remote.address };
     const serviceId = toServiceId(this.portSpace, remote.port);
     const privateData = encodeIpCmData({ ...route, sourcePort: local.port, privateData: parameters.privateData });
@@ -180,6 +182,7 @@ export class RoceCmId extends Resource implements ProviderCmId {
     checkParameters(this.qpType, "accept", parameters);
     this.claim();
     const { qpNum, qkey, privateData } = parameters;
+    this.qpNum = qpNum;
     this.#conversation?.accept(parameters);
     this.#resolution?.answer({ status: SidrStatus.valid, qpNum, qkey: qkey || RDMA_UDP_QKEY, privateData });
   }

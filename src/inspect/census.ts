@@ -1,0 +1,62 @@
+// Finding and counting what a device holds.
+import type { ProviderCmId } from "../core/cm.js";
+import type {
+  ProviderAh,
+  ProviderCq,
+  ProviderMr,
+  ProviderMw,
+  ProviderPd,
+  ProviderQp,
+  ProviderSrq,
+} from "../core/provider.js";
+import type { Context, Registry, Resource, ResourceKind } from "../core/resource.js";
+
+export interface Tracked {
+  ctx: Context;
+  pd: ProviderPd;
+  mr: ProviderMr;
+  mw: ProviderMw;
+  cq: ProviderCq;
+  qp: ProviderQp;
+  srq: ProviderSrq;
+  ah: ProviderAh;
+  cm_id: ProviderCmId;
+}
+
+export type TrackedKind = keyof Tracked;
+
+export const TRACKED_KINDS = ["ctx", "pd", "mr", "mw", "cq", "qp", "srq", "ah", "cm_id"] as const;
+
+/**
+ * It may be paused while the device works on. It then gives nothing that has been closed, all that stays open, and no
+ * more than a context held when the walk reached it: so it ends, however fast resources are made.
+ */
+export function* walk<Kind extends TrackedKind>(registry: Registry, kind: Kind): Generator<Tracked[Kind], undefined> {
+  for (const context of [...registry.contexts]) {
+    if (kind === "ctx") {
+      if (!context.isCmChannel && registry.contexts.has(context)) yield context as Tracked[Kind];
+      continue;
+    }
+    const resources = context.resources[kind as ResourceKind];
+    let left = resources.size;
+    for (const resource of resources) {
+      if (left-- === 0) break;
+      yield resource as Tracked[Kind];
+    }
+  }
+}
+
+export function count(registry: Registry, kind: TrackedKind): number {
+  const share = (context: Context): number =>
+    kind === "ctx" ? Number(!context.isCmChannel) : context.resources[kind].size;
+  return [...registry.contexts].reduce((sum, context) => sum + share(context), 0);
+}
+
+export function contextOf(tracked: Context | Resource): Context {
+  return "context" in tracked ? tracked.context : tracked;
+}
+
+/** The ids of those of one kind that `resource` uses. A QP's send CQ comes before its receive CQ. */
+export function parentIds(resource: Resource, kind: ResourceKind): number[] {
+  return resource.uses.filter((used) => used.kind === kind).map((used) => used.id);
+}

@@ -1,0 +1,104 @@
+// What a listing says of each kind of resource.
+import { accessNames } from "../core/access.js";
+import type { CmQpType, Endpoint, PortSpace } from "../core/cm.js";
+import { type Backing, NO_MEMORY } from "../core/memory.js";
+import type { QpState, QpType } from "../core/qp-attributes.js";
+import type { Resource } from "../core/resource.js";
+import { contextOf, parentIds, type Tracked, type TrackedKind } from "./census.js";
+
+/** The fields named `ctx`, `pd`, `mr`, `srq`, `sendCq` and `recvCq` hold the ids of those parents. */
+interface Details {
+  ctx: Record<never, never>;
+  pd: { users: number };
+  mr: { pd: number; length: number; rights: string[]; pageSize: number; backing?: Backing };
+  mw: { pd: number; type: 1 | 2; mr?: number };
+  cq: { depth: number; users: number };
+  qp: {
+    pd: number;
+    qpNum: number;
+    type: QpType;
+    state: QpState;
+    sendCq: number;
+    recvCq: number;
+    srq?: number;
+    peer?: string;
+    destQpNum?: number;
+    pathMtu?: number;
+    sqPsn?: number;
+    rqPsn?: number;
+  };
+  srq: { pd: number; maxWr: number; limit: number; users: number };
+  ah: { pd: number; peer: string };
+  cm_id: { state: string; portSpace: PortSpace; type: CmQpType; qpNum?: number; local?: string; remote?: string };
+}
+
+/** What would let a stranger reach memory. */
+interface Secrets {
+  mr: { lkey: number; rkey: number; iova: bigint };
+  mw: { rkey: number };
+}
+
+/** One resource, with the process that owns it. Keys and addresses are there only if they were asked for. */
+export type ResourceInfo<Kind extends TrackedKind = TrackedKind> = Kind extends unknown
+  ? Readonly<
+      { kind: Kind; id: number; ctx?: number; pid: number; command: string } & Details[Kind] &
+        (Kind extends keyof Secrets ? Partial<Secrets[Kind]> : unknown)
+    >
+  : never;
+
+function pdOf(resource: Resource): number {
+  return parentIds(resource, "pd")[0];
+}
+
+function formatEndpoint({ address, port }: Endpoint): string {
+  return address.isIpv4 ? `${address}:${port}` : `[${address}]:${port}`;
+}
+
+const DETAILS: { [Kind in TrackedKind]: (tracked: Tracked[Kind]) => Details[Kind] } = {
+  ctx: () => ({}),
+  pd: (pd) => ({ users: pd.userCount }),
+  mr: (mr) => ({
+    pd: pdOf(mr),
+    length: mr.range.length,
+    rights: accessNames(mr.rights),
+    pageSize: mr.pageSize,
+    backing: mr.memory === NO_MEMORY ? undefined : mr.memory.backing,
+  }),
+  mw: (mw) => ({ pd: pdOf(mw), type: mw.type, mr: parentIds(mw, "mr").at(0) }),
+  cq: (cq) => ({ depth: cq.depth, users: cq.userCount }),
+  qp(qp) {
+    const { qpNum, type, state } = qp;
+    const { route, destQpNum, pathMtu, sqPsn, rqPsn } = qp.query();
+    const [sendCq, recvCq] = parentIds(qp, "cq");
+    const [srq, peer] = [parentIds(qp, "srq").at(0), route?.destination.toString()];
+    return { pd: pdOf(qp), qpNum, type, state, sendCq, recvCq, srq, peer, destQpNum, pathMtu, sqPsn, rqPsn };
+  },
+  srq: (srq) => ({ pd: pdOf(srq), maxWr: srq.capacity.maxWr, limit: srq.query().limit, users: srq.userCount }),
+  ah: (ah) => ({ pd: pdOf(ah), peer: String(ah.route.destination) }),
+  cm_id: ({ state, portSpace, qpType, qpNum, local, remote }) => ({
+    state,
+    portSpace,
+    type: qpType,
+    qpNum,
+    local: local && formatEndpoint(local),
+    remote: remote && formatEndpoint(remote),
+  }),
+};
+
+const SECRETS: { [Kind in TrackedKind]?: (tracked: Tracked[Kind]) => Secrets[keyof Secrets] } = {
+  mr: ({ range, rkey }) => ({ lkey: range.key >>> 0, rkey: rkey >>> 0, iova: range.address }),
+  mw: ({ key }) => ({ rkey: key >>> 0 }),
+};
+
+export function describe<Kind extends TrackedKind>(
+  kind: Kind,
+  tracked: Tracked[Kind],
+  keys: boolean,
+): ResourceInfo<Kind> {
+  const context = contextOf(tracked);
+  const ctx = kind === "ctx" || context.isCmChannel ? undefined : context.id;
+  const { pid, command } = context.owner;
+  const secrets = keys ? SECRETS[kind]?.(tracked) : undefined;
+  const info: object = { kind, id: tracked.id, ctx, ...DETAILS[kind](tracked), ...secrets, pid, command };
+  return info as ResourceInfo<Kind>;
+}

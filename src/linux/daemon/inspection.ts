@@ -1,0 +1,36 @@
+import { type Audience, type InspectedDevice, InspectionSocket } from "../../inspect/sockets.js";
+import type { DaemonFolder } from "./folder.js";
+import type { Run } from "./run.js";
+
+/** The daemon's sockets for `softverbs res` and `softverbs stat`. */
+export class Inspection {
+  /** The ids of the runs that let other users look. */
+  readonly #listable = new Set<string>();
+  #forOthers: InspectionSocket | undefined;
+
+  constructor(
+    private readonly folder: DaemonFolder,
+    private readonly device: InspectedDevice,
+    firstRun: Run,
+  ) {
+    this.#listen("owner", firstRun);
+  }
+
+  openToOthers(id: string, run: Run): void {
+    this.#listable.add(id);
+    this.#forOthers ??= this.#listen("others", run);
+  }
+
+  dismiss(id: string): void {
+    this.#listable.delete(id);
+    if (this.#listable.size > 0) return;
+    this.#forOthers?.close();
+    this.#forOthers = undefined;
+  }
+
+  #listen(audience: Audience, run: Run): InspectionSocket {
+    const socket = new InspectionSocket(this.folder.path, audience, this.device);
+    socket.ready.catch((error: Error) => run.explain(`\`softverbs res\` will not find the device: ${error.message}`));
+    return socket;
+  }
+}
