@@ -2,19 +2,19 @@ import { randomBytes } from "node:crypto";
 import { RdmaError } from "../../base/errors.js";
 import { describeTrouble, type Trouble } from "../../core/trouble.js";
 import { MachineDevice, type MachineDeviceOptions } from "../../runtime/machine-device.js";
-import type { PacketBatch } from "../../wire/packet-batch.js";
 import { Errno } from "../errno.js";
 import { writeSysfs } from "../sysfs.js";
 import { DEVICE_NAME, type RunSettings, type ToRun } from "./control.js";
 import type { DaemonFolder } from "./folder.js";
 import { Inspection } from "./inspection.js";
-import { Program, ProgramContext, Run } from "./run.js";
+import { Program, programOf, Run } from "./run.js";
 
 /** The daemon's device, and the runs that share it. */
 export class ServedDevice {
   readonly machine: MachineDevice;
   /** By their values of SOFTVERBS_RUN. */
   readonly runs = new Map<string, Run>();
+  readonly #untap = new Map<string, () => void>();
   readonly #namesInSysfs = new Set<string>();
   #inspection: Inspection | undefined;
 
@@ -22,7 +22,7 @@ export class ServedDevice {
     private readonly folder: DaemonFolder,
     options: MachineDeviceOptions,
   ) {
-    this.machine = new MachineDevice(options, (batch, index) => this.#explainStranded(batch, index));
+    this.machine = new MachineDevice(options, (context, why) => programOf(context).explain(why));
     this.machine.provider.registry.watchers.add((trouble) => this.#explainTrouble(trouble));
   }
 
@@ -32,6 +32,10 @@ export class ServedDevice {
     this.#publish(settings.name);
     const id = `${settings.name}:${randomBytes(8).toString("hex")}`;
     const run = new Run(settings, tell);
+    if (settings.faults !== undefined || settings.pcap !== undefined) {
+      const untap = this.machine.tap((context) => programOf(context).run === run, settings);
+      this.#untap.set(id, untap);
+    }
     this.runs.set(id, run);
     this.#inspection ??= new Inspection(this.folder, { name: settings.name, provider: this.machine.provider }, run);
     if (settings.listable) this.#inspection.openToOthers(id, run);
@@ -46,6 +50,10 @@ export class ServedDevice {
   }
 
   dismiss(id: string): void {
+    // The goodbyes of its programs belong in its capture.
+    this.machine.turn();
+    this.#untap.get(id)?.();
+    this.#untap.delete(id);
     this.runs.get(id)?.endPeriod();
     this.runs.delete(id);
     this.#inspection?.dismiss(id);
@@ -76,12 +84,7 @@ export class ServedDevice {
   /** A packet that reached no QP could have been meant for any run. */
   #explainTrouble(trouble: Trouble): void {
     if (trouble.routine) return;
-    const context = trouble.resource?.context;
-    const listeners = context instanceof ProgramContext ? [context.program] : this.runs.values();
+    const listeners = trouble.resource === undefined ? this.runs.values() : [programOf(trouble.resource.context)];
     for (const listener of listeners) listener.explain(describeTrouble(trouble));
-  }
-
-  #explainStranded(batch: PacketBatch, index: number): void {
-    for (const run of this.runs.values()) run.explain(`packets to ${batch.destination[index]} cannot leave the device`);
   }
 }

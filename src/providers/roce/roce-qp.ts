@@ -20,7 +20,7 @@ export abstract class RoceQp extends SoftQp {
   /** Why it last refused a request, for a requester on this device to quote. */
   refusal: Cause | undefined;
   /** Set from RTR on, on a connected QP. */
-  protected path: Path | undefined;
+  path: Path | undefined;
 
   constructor(
     readonly device: RoceDevice,
