@@ -17,6 +17,7 @@ const STDERR = 2;
 
 interface RunFlags extends DeviceFlags {
   readonly name: string;
+  readonly check?: boolean;
   readonly listable?: boolean;
   readonly private?: boolean;
   readonly quiet?: boolean;
@@ -66,6 +67,7 @@ async function run(argv: string[], flags: RunFlags): Promise<void> {
     name: flags.name,
     quiet: flags.quiet ?? false,
     device: { address, socketBufferSize, private: flags.private },
+    check: flags.check,
     listable: flags.listable,
     faults,
     pcap: pcap === undefined ? undefined : capturePath(pcap),
@@ -86,6 +88,7 @@ export function addRunCommand(program: Command): void {
     .usage("[options] -- <command...>")
     .argument("<command...>", "the command and its arguments")
     .option("--name <name>", "what programs call the device", parseName, "rxe0")
+    .option("--check", "find bugs that pass by luck, such as a send buffer reused too soon, and fail if there are any")
     .option("--listable", "let other users list its resources and counters, without keys or addresses")
     .option("--private", "share the device with no other run")
     .option("--quiet", "print no warnings or explanations")

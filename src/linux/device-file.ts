@@ -15,6 +15,10 @@ export interface Opener {
   checkReaches(destination: IpAddress): void;
   /** Tells the user, on the stderr of the program's run. */
   explain(message: string): void;
+  /** Whether its run has --check. */
+  readonly isChecked: boolean;
+  /** Tells the user of a bug that the checker has found, and fails the run. */
+  report(finding: string): void;
 }
 
 /** One opening of /dev/infiniband/uverbs0 or rdma_cm. Its methods fail by throwing an Errno, an RdmaError or Again. */

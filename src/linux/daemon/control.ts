@@ -13,6 +13,7 @@ export interface RunSettings extends TapOptions {
   /** What the run's programs call the device. */
   readonly name: string;
   readonly quiet: boolean;
+  readonly check?: boolean;
   /** Whether other users may list the device's resources while the run lasts. */
   readonly listable?: boolean;
   readonly device: MachineDeviceOptions;
@@ -28,6 +29,8 @@ export type ToRun =
   | { readonly type: "welcome"; readonly run: string }
   | { readonly type: "refusal"; readonly text: string }
   | { readonly type: "note"; readonly text: string }
+  /** Of --check. It fails the run. */
+  | { readonly type: "finding"; readonly text: string }
   /** One of the run's programs has opened the device. */
   | { readonly type: "opened"; readonly pid: number }
   /** After the last run's, the daemon's exit closes the connection. */

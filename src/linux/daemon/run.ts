@@ -19,7 +19,7 @@ export class Run {
   #period: NodeJS.Timeout | undefined;
 
   constructor(
-    readonly settings: Pick<RunSettings, "name" | "quiet">,
+    readonly settings: Pick<RunSettings, "name" | "quiet" | "check">,
     readonly tell: (message: ToRun) => void,
   ) {}
 
@@ -72,6 +72,14 @@ export class Program implements Opener {
 
   get provider(): Provider {
     return this.machine.provider;
+  }
+
+  get isChecked(): boolean {
+    return this.run.settings.check === true;
+  }
+
+  report(finding: string): void {
+    this.run.tell({ type: "finding", text: `${this.command} (pid ${this.pid}): check: ${finding}` });
   }
 
   checkReaches(destination: IpAddress): void {

@@ -18,6 +18,8 @@ export async function launch(
   if (!settings.quiet) for (const warning of warningsFor(argv[0])) say(warning);
   const openers = new Set<number>();
   let command: Command | undefined;
+  let outcome: Outcome;
+  let findings = 0;
 
   function endCommand(): void {
     say("ending the command, which had opened the device");
@@ -27,6 +29,10 @@ export async function launch(
 
   const session = new Session(settings, {
     onNote: say,
+    onFinding(text) {
+      findings++;
+      say(text);
+    },
     onOpened: (pid) => openers.add(pid),
     onDeath() {
       say("the daemon has died, and the device with it; the next run will start a new one");
@@ -36,8 +42,9 @@ export async function launch(
   try {
     const run = await session.joined();
     command = new Command(argv, commandEnvironment(session.folder, settings.name, run), fds);
-    return await command.outcome;
+    outcome = await command.outcome;
   } finally {
     await session.leave();
   }
+  return findings > 0 && "status" in outcome && outcome.status === 0 ? { status: 1 } : outcome;
 }

@@ -19,6 +19,7 @@ const LEAVE_PATIENCE = 10_000;
 
 export interface SessionEvents {
   onNote(text: string): void;
+  onFinding(text: string): void;
   onOpened(pid: number): void;
   onDeath(): void;
 }
@@ -54,6 +55,7 @@ export class Session {
       setTimeout(fail, JOIN_PATIENCE, `The daemon at ${folder.path} does not answer; end it, or use --private`).unref();
       connection.onMessage = (message) => {
         if (message.type === "note") events.onNote(message.text);
+        else if (message.type === "finding") events.onFinding(message.text);
         else if (message.type === "opened") events.onOpened(message.pid);
         else if (message.type === "refusal") fail(message.text);
         else if (message.type === "farewell") this.#state = message.last ? "leftLast" : "left";

@@ -45,10 +45,14 @@ export const memoryCommands: Handlers = {
     const pd = user.pds.get(command.pd_handle);
     if (command.access_flags & ~(RIGHTS | HINTS)) throw new Errno("EINVAL");
     const mr = pd.regMr(memoryFor(user, command, call), command.access_flags & RIGHTS, command.hca_va);
+    user.checker?.regions.add(mr, call.pid, (command.access_flags & ON_DEMAND) !== 0);
     return { mr_handle: user.mrs.add(mr), lkey: mr.range.key >>> 0, rkey: mr.rkey >>> 0 };
   }),
 
-  DEREG_MR: action(uapi.DeregMr, (user, { mr_handle }) => user.mrs.remove(mr_handle, (mr) => mr.destroy())),
+  DEREG_MR: action(uapi.DeregMr, (user, { mr_handle }) => {
+    user.checker?.deregistering(user.mrs.get(mr_handle));
+    user.mrs.remove(mr_handle, (mr) => mr.destroy());
+  }),
 
   ALLOC_MW: query(uapi.AllocMw, uapi.AllocMwResponse, (user, { pd_handle, mw_type }) => {
     if (mw_type !== 1 && mw_type !== 2) throw new Errno("EINVAL");

@@ -3,6 +3,7 @@ import type { ProviderQp } from "../../core/provider.js";
 import type { QpType } from "../../core/qp-attributes.js";
 import type { QpCapacity } from "../../core/queues.js";
 import { IpAddress } from "../../wire/ip-address.js";
+import type { CheckedQueues } from "../check/checker.js";
 import { Errno } from "../errno.js";
 import { changeFromKernel, changeToKernel, routeFromKernel } from "../qp-attributes.js";
 import { unnamedStruct, type ValueOf, viewOf } from "../struct.js";
@@ -53,6 +54,7 @@ export const qpCommands: Handlers = {
     const srq = command.is_srq ? user.srqs.get(command.srq_handle).object : undefined;
     const signalAll = command.sq_sig_all !== 0;
     let queues: RxeQueues | undefined;
+    let checked: CheckedQueues | undefined;
     const qp: ProviderQp = user.pds.get(command.pd_handle).createQp({
       type,
       srq,
@@ -62,10 +64,12 @@ export const qpCommands: Handlers = {
       capacity: grantCapacity(command, srq !== undefined),
       createQueues: (capacity) => {
         queues = new RxeQueues(user.rings, type, capacity, srq !== undefined);
-        return queues;
+        checked = user.checker?.interpose(queues, signalAll);
+        return checked ?? queues;
       },
       onError: () => user.keepFlushing(qp),
     });
+    checked?.adopt(qp);
     user.reportEventsOf(qp, command.user_handle);
     return {
       core: { qp_handle: user.qps.add({ object: qp, signalAll }), qpn: qp.qpNum, ...capacityToKernel(qp) },
@@ -76,7 +80,9 @@ export const qpCommands: Handlers = {
   MODIFY_QP: action(uapi.ModifyQp, (user, command) => {
     const qp = user.qps.get(command.qp_handle).object;
     qp.modify(changeFromKernel(command, user.provider.addresses));
-    user.doorbells.allow(command.qp_handle, mayPost(qp));
+    user.checker?.modified(qp);
+    // The checker must see each post before the program goes on.
+    user.doorbells.allow(command.qp_handle, mayPost(qp) && user.checker === undefined);
   }),
 
   QUERY_QP: query(uapi.QueryQp, uapi.QueryQpResponse, (user, { qp_handle }) => {
@@ -102,6 +108,7 @@ export const qpCommands: Handlers = {
     const qp = user.qps.get(qp_handle).object;
     if (wr_count !== 0) throw new Errno("EINVAL");
     qp.checkCanSend();
+    user.checker?.doorbell(qp);
     qp.ringDoorbell();
   }),
 

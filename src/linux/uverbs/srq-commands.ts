@@ -28,6 +28,7 @@ export const srqCommands: Handlers = {
       },
     });
     user.reportEventsOf(srq, user_handle);
+    user.checker?.watchSrq(srq, () => recv);
     const entry = { object: srq, ring: () => recv.ring };
     const { maxWr, maxSge } = srq.capacity;
     return {

@@ -11,6 +11,7 @@ import type {
 } from "../../core/provider.js";
 import type { Context, Resource } from "../../core/resource.js";
 import type { Call } from "../call.js";
+import { Checker } from "../check/checker.js";
 import type { Opener } from "../device-file.js";
 import { Handles } from "../handles.js";
 import { AddressSpaces } from "../process-memory.js";
@@ -67,6 +68,8 @@ export class UserContext {
   readonly channels = new Map<number, EventFile>();
   readonly rings = new UnmappedRings();
   readonly addressSpaces = new AddressSpaces();
+  /** Only under --check. */
+  readonly checker: Checker | undefined;
   readonly #asyncFile: EventFile;
   readonly #eventSources = new Map<Resource, EventSource>();
   readonly #failedQps = new Set<ProviderQp>();
@@ -81,6 +84,7 @@ export class UserContext {
     this.provider = opener.provider;
     this.#asyncFile = new EventFile(call, () => {}, { held: true });
     this.context = opener.createContext((event) => this.#report(event));
+    this.checker = opener.isChecked ? new Checker(this.context, (finding) => opener.report(finding)) : undefined;
   }
 
   /** From now on the object's events go to the program, under its handle for it. */
@@ -103,6 +107,8 @@ export class UserContext {
 
   close(): void {
     clearInterval(this.#flushTimer);
+    const leftovers = this.checker?.describeLeftovers();
+    if (leftovers !== undefined) this.opener.explain(leftovers);
     this.context.close();
     for (const file of [this.#asyncFile, ...this.channels.values()]) file.close();
   }
