@@ -76,6 +76,8 @@ export class MachineDevice {
       mtu: options.address === undefined ? LOOPBACK.mtu : mtu,
       receiveBufferSize,
       fastPaths,
+      sendError: (destination: IpAddress): string | undefined =>
+        this.#aliases.canLeave(address, destination) ? link?.info.sendError?.(destination) : "ENETUNREACH",
     };
     this.#aliases = new AliasLink(info, link, (batch, index) => {
       const sender = this.#owners.senderOf(batch, index);
