@@ -5,7 +5,7 @@ import { printable } from "../base/printable.js";
 import type { Device } from "../verbs/device.js";
 import type { StatisticsReport } from "./ask.js";
 import { checkName, type Exposure, whileOpen } from "./expose.js";
-import { deviceStatistics, qpStatistics } from "./statistics.js";
+import { deviceStatistics, isCountedByQp, qpStatistics } from "./statistics.js";
 
 export interface MetricsOptions {
   /** By default prom-client's global one. Any number of devices may share a registry. */
@@ -65,6 +65,7 @@ function defineMetrics({ Counter, Gauge }: Client, registry: Registry): Set<Sour
   );
   for (const [name, help] of Object.entries(COUNTERS) as [CounterName, string][]) {
     define(`softverbs_${name}_total`, help, DEVICE_LABELS, (report) => [[labelsOf(report), report.counters[name]]]);
+    if (!isCountedByQp(name)) continue;
     define(`softverbs_qp_${name}_total`, help, QP_LABELS, (report) =>
       (report.qps ?? []).map(({ qpNum, pid, command, counters }) => [
         { ...labelsOf(report), qp: qpNum, pid, command: printable(command) },

@@ -1,6 +1,23 @@
-import type { Counters } from "../base/counters.js";
+import type { CounterName, Counters } from "../base/counters.js";
 import type { Provider } from "../core/provider.js";
 import { count, TRACKED_KINDS, type TrackedKind, walk } from "./census.js";
+
+/** What happens where no QP is in sight. */
+const DEVICE_ONLY: readonly CounterName[] = [
+  "sent_pkts",
+  "rcvd_pkts",
+  "send_err",
+  "link_downed",
+  "truncated_pkts",
+  "icrc_err",
+  "bad_pkey",
+  "unknown_qp",
+  "cq_overrun",
+];
+
+export function isCountedByQp(name: CounterName): boolean {
+  return !DEVICE_ONLY.includes(name) && !name.startsWith("cm_");
+}
 
 export interface DeviceStatistics {
   readonly counters: Counters;

@@ -67,12 +67,13 @@ test("metrics follow the counters of devices that share a registry, until each c
   const qp = pd.createQp({ sendCq: cq, recvCq: cq });
   qp.connect(qp.endpoint);
   expect(await registry.metrics()).toMatch(/^softverbs_sent_pkts_total\{device="a".*\} 0$/m);
-  qp.postWrite(1, mr, 0, 8, mr.remote, 8);
-  while (cq.poll(new Completions(1)) === 0) await cq.ready();
+  qp.postRecv(1, mr, 8, 8);
+  qp.postSend(2, mr, 0, 8);
+  for (let done = 0; done < 2; done += cq.poll(new Completions(2))) await cq.ready();
 
   const text = await registry.metrics();
   expect(text).toMatch(/^softverbs_sent_pkts_total\{device="a".*\} 2$/m);
-  expect(text).toMatch(new RegExp(`^softverbs_qp_sent_pkts_total\\{.*qp="${qp.qpNum}".*\\} 2$`, "m"));
+  expect(text).toMatch(new RegExp(`^softverbs_qp_rdma_sends_total\\{.*qp="${qp.qpNum}".*\\} 1$`, "m"));
   expect(text).toMatch(/^softverbs_resources\{device="a".*kind="mr"\} 1$/m);
   expect(text).toContain('device="b\\"\\\\x1b"');
   const labels = new Set(text.match(/(?<=[{,])\w+(?==")/g));

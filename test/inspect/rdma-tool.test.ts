@@ -56,18 +56,19 @@ describe.runIf(hasTools("rdma", "cc", "/usr/include/rdma/rdma_cma.h"))("stock rd
     const { inside, name, facts } = await startHolder();
     const show = async (words: string) => JSON.parse((await inside(`rdma -j res show ${words}`.trim())).stdout);
     const owner = { pid: facts.pid, comm: "holder" };
-    expect(await show("")).toMatchObject([{ pd: 1, cq: 1, qp: 2, cm_id: 3, mr: 3, ctx: 1, srq: 1 }]);
+    expect(await show("")).toMatchObject([{ pd: 2, cq: 1, qp: 2, cm_id: 3, mr: 3, ctx: 1, srq: 1 }]);
     expect(await show(`mr dev ${name} mrn 3`)).toMatchObject([{ rkey: facts.rkey.toString(16), mrlen: 64, ...owner }]);
     expect(await show(`mr dev ${name} mrn 4`)).toEqual([]);
     expect(await show(`qp link ${name}/1 lqpn ${facts.client}`)).toMatchObject([
       { rqpn: facts.server, type: "RC", state: "RTS" },
     ]);
     expect(await show("cq")).toMatchObject([{ cqe: 63, users: 4 }]);
-    expect(await show("pd")).toMatchObject([{ users: 6 }]);
+    // The first is librdmacm's own, as in the capture.
+    expect(await show("pd")).toMatchObject([{ users: 0 }, { users: 6 }]);
     expect(await show("cm_id state LISTEN")).toMatchObject([{ "src-addr": "127.0.0.1:7174", "dst-addr": "0.0.0.0:0" }]);
     expect(await show(`cm_id lqpn ${facts.client} state CONNECT`)).toMatchObject([{ "dst-addr": "127.0.0.1:7174" }]);
     const [srq] = await show("srq");
-    expect(srq).toMatchObject({ srqn: 1, type: "BASIC", pdn: 1, ...owner });
+    expect(srq).toMatchObject({ srqn: 1, type: "BASIC", pdn: 2, ...owner });
     expect(srq.lqpn.match(/\d+/g).map(Number).sort()).toEqual([facts.client, facts.server].sort());
   });
 

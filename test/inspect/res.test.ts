@@ -46,8 +46,8 @@ describe.runIf(hasTools("cc", "/usr/include/rdma/rdma_cma.h"))("a run's device",
   test("is listed from outside, with keys only on request, and leaves no file", async () => {
     const { name, facts, end, socket } = await startHolder({ command: "a\x1b[2J\u009b\nb" });
     const [{ resources }] = await list(name, "--keys", "--pid", String(facts.pid));
-    expect(resources.map((row) => row.kind).join(" ")).toBe("ctx pd mr mr mr cq qp qp srq cm_id cm_id cm_id");
-    expect(resources[4]).toMatchObject({ rkey: facts.rkey, iova: facts.iova, length: 64, backing: "process" });
+    expect(resources.map((row) => row.kind).join(" ")).toBe("ctx pd pd mr mr mr cq qp qp srq cm_id cm_id cm_id");
+    expect(resources[5]).toMatchObject({ rkey: facts.rkey, iova: facts.iova, length: 64, backing: "process" });
     expect(resources.at(-1)).toMatchObject({ state: "established", qpNum: facts.client, remote: "127.0.0.1:7174" });
     for (const args of ["res", "res --json", "stat --qp", "stat --qp --json", "stat --qp --prometheus"]) {
       const { stdout } = await runCli(...args.split(" "), "--device", name);
@@ -72,7 +72,7 @@ describe.runIf(hasTools("cc", "/usr/include/rdma/rdma_cma.h"))("a run's device",
     expect(stdout).not.toMatch(SECRET);
     expect(stdout).not.toContain(open.facts.iova);
     expect(JSON.parse(stdout)).toEqual(await list(open.name));
-    expect(JSON.parse(stdout)[0].resources).toHaveLength(12);
+    expect(JSON.parse(stdout)[0].resources).toHaveLength(13);
     expect(asStranger("stat", "--device", open.name).stdout).toMatch(/uid 65534\)\n +sent_pkts +3 /);
   });
 });

@@ -1,6 +1,6 @@
 // What `softverbs doctor` looks for, and the cure for each thing that is missing.
 import { fileURLToPath } from "node:url";
-import { hasRxeProvider, locate } from "../../linux/run/preflight.js";
+import { hasRxeProvider } from "../../linux/run/preflight.js";
 import { addon } from "../../native/addon.js";
 import { CRC32_FAST_PATH } from "../../native/crc32.js";
 import { type FastPath, isDisabled } from "../../native/fast-paths.js";
@@ -8,7 +8,7 @@ import { preloadPath } from "../../native/preload.js";
 import { UdpSocket } from "../../native/udp.js";
 import { ROCE_PORT } from "../../wire/packet-batch.js";
 import { formatSize } from "../output.js";
-import { TRANSFER_SIZE, tryLoading, tryProcessMemory, tryProgram, tryTransfer, tryUdp } from "./trials.js";
+import { locate, TRANSFER_SIZE, tryLoading, tryProcessMemory, tryProgram, tryTransfer, tryUdp } from "./trials.js";
 
 const CLI = fileURLToPath(new URL("../main.js", import.meta.url));
 const WANTED_BUFFER = 4 * 2 ** 20;

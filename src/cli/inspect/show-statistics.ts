@@ -3,16 +3,24 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { COUNTERS, type CounterName, type Counters } from "../../base/counters.js";
 import { askForStatistics, type StatisticsReport } from "../../inspect/ask.js";
 import { formatMetrics } from "../../inspect/metrics.js";
+import { isCountedByQp } from "../../inspect/statistics.js";
 import { printable, printNote, printResult } from "../output.js";
 import type { StatFlags } from "../stat.js";
 import { askDevices, type Found, noDevices, titleOf } from "./devices.js";
 import { formatJson, formatTable } from "./format.js";
 
-const NAMES = Object.keys(COUNTERS) as CounterName[];
-const ALWAYS_SHOWN: readonly CounterName[] = ["sent_pkts", "rcvd_pkts"];
+const ALWAYS_SHOWN: readonly CounterName[] = ["sent_pkts", "rcvd_pkts", "rdma_sends", "rdma_recvs"];
 
 /** The counters of each device and QP, by title. */
-type Reading = ReadonlyMap<string, Counters>;
+type Reading = ReadonlyMap<string, Partial<Counters>>;
+
+function entriesOf(counters: Partial<Counters>): [CounterName, number][] {
+  return Object.entries(counters) as [CounterName, number][];
+}
+
+function ofQp(counters: Counters): Partial<Counters> {
+  return Object.fromEntries(entriesOf(counters).filter(([name]) => isCountedByQp(name)));
+}
 
 function toReading(reports: readonly Found<StatisticsReport>[]): Reading {
   return new Map(
@@ -20,7 +28,7 @@ function toReading(reports: readonly Found<StatisticsReport>[]): Reading {
       [titleOf(report), report.counters] as const,
       ...(report.qps ?? []).map(
         ({ qpNum, command, pid, counters }) =>
-          [`QP ${qpNum} of ${printable(command)} (pid ${pid}) on ${titleOf(report)}`, counters] as const,
+          [`QP ${qpNum} of ${printable(command)} (pid ${pid}) on ${titleOf(report)}`, ofQp(counters)] as const,
       ),
     ]),
   );
@@ -29,10 +37,13 @@ function toReading(reports: readonly Found<StatisticsReport>[]): Reading {
 function formatReading(reading: Reading, before: Reading, seconds: number, all = false): string {
   const blocks = [...reading].map(([title, counters]) => {
     const old = before.get(title);
-    const names = NAMES.filter((name) => all || counters[name] > 0 || ALWAYS_SHOWN.includes(name));
-    const rate = (name: CounterName): string[] =>
-      old ? [`${Math.round((counters[name] - old[name]) / seconds)}/s`] : [];
-    return `${title}\n${formatTable(names.map((name) => [name, counters[name], ...rate(name), COUNTERS[name]]))}`;
+    const rows = entriesOf(counters)
+      .filter(([name, value]) => all || value > 0 || ALWAYS_SHOWN.includes(name))
+      .map(([name, value]) => {
+        const rate = old === undefined ? [] : [`${Math.round((value - (old[name] ?? 0)) / seconds)}/s`];
+        return [name, value, ...rate, COUNTERS[name]];
+      });
+    return `${title}\n${formatTable(rows)}`;
   });
   return blocks.join("\n\n");
 }

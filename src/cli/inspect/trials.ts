@@ -62,6 +62,11 @@ export function tryProgram(
   return result;
 }
 
+/** Where a shell finds the command. */
+export function locate(command: string): string | undefined {
+  return spawnSync("/bin/sh", ["-c", 'command -v "$0"', command], { encoding: "utf8" }).stdout?.trim() || undefined;
+}
+
 /** The dynamic linker only complains of a library that it cannot preload. */
 export function tryLoading(library: string): void {
   const { stderr } = tryProgram("/bin/sh", ["-c", ":"], { LD_PRELOAD: library });
