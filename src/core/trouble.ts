@@ -21,7 +21,8 @@ export interface Trouble {
 }
 
 export function describeTrouble({ kind, resource, cause, status }: Trouble): string {
-  const subject = resource === undefined || cause.kind === "dropped" ? "" : `${resource.name}: `;
+  const namesItself = cause.kind === "dropped" || (cause.kind === "cqOverrun" && resource?.kind === "cq");
+  const subject = resource === undefined || namesItself ? "" : `${resource.name}: `;
   const outcome = status === undefined ? "" : `status ${status} (${STATUS_NAMES[status]}): `;
   return `${subject}${outcome}${kind === "drop" && cause.kind !== "dropped" ? "dropped a message: " : ""}${explain(cause)}`;
 }
