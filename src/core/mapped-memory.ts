@@ -4,9 +4,11 @@ import { requireAddon } from "../native/addon.js";
 import { closeFd, duplicateFd, inspectFile, type MappableFile } from "../native/files.js";
 import { freePages, mapPages } from "../native/pages.js";
 import { Access } from "./access.js";
-import { type Memory, PAGE_SIZE } from "./memory.js";
+import { type Backing, type Memory, PAGE_SIZE } from "./memory.js";
 
 const NO_FD = -1;
+
+const BACKINGS = { dmaBuf: "dma-buf", sealedMemory: "memfd", memory: "memfd", disk: "file", other: "file" } as const;
 
 function checkRange(fd: number, size: number, offset: number, length: number | undefined): number {
   checkInteger("offset", offset, 0, Number.MAX_SAFE_INTEGER);
@@ -68,6 +70,10 @@ export class MappedMemory implements Memory {
     if (this.#file.kind === "disk" && writable) {
       this.persist = (start, size) => this.#addon.syncPages(this.#bytes, start, size) && this.#holds(start + size);
     }
+  }
+
+  get backing(): Backing {
+    return BACKINGS[this.#file.kind];
   }
 
   read(into: Uint8Array, pieces: Float64Array, count: number): boolean {

@@ -1,5 +1,7 @@
+import { basename } from "node:path";
 import { RdmaError } from "../base/errors.js";
 import type { AsyncEvent } from "./events.js";
+import type { Trouble } from "./trouble.js";
 
 /** Each kind with its name in messages, in the order in which a closing context releases them. */
 const KIND_NAMES = { cm_id: "CM id", qp: "QP", srq: "SRQ", ah: "AH", mw: "MW", mr: "MR", cq: "CQ", pd: "PD" } as const;
@@ -15,6 +17,9 @@ function byKind<Value>(create: () => Value): Record<ResourceKind, Value> {
 /** Counts and numbers the resources of one device. */
 export class Registry {
   readonly contexts = new Set<Context>();
+  /** Called from within the engine, so they must not call back into the device. */
+  readonly watchers = new Set<(trouble: Trouble) => void>();
+  #lastContextId = 0;
   readonly #live = byKind(() => 0);
   readonly #lastId = byKind(() => 0);
 
@@ -33,21 +38,42 @@ export class Registry {
     return ++this.#lastId[kind];
   }
 
+  admitContext(context: Context): number {
+    this.contexts.add(context);
+    return ++this.#lastContextId;
+  }
+
+  report(trouble: Trouble): void {
+    for (const watcher of this.watchers) watcher(trouble);
+  }
+
   discharge(kind: ResourceKind): void {
     this.#live[kind]--;
   }
 }
 
+/** The process that opened a device. Its command is text from outside. */
+export interface Owner {
+  readonly pid: number;
+  readonly command: string;
+}
+
+const THIS_PROCESS: Owner = { pid: process.pid, command: basename(process.argv[1] ?? process.argv0) };
+
 /** One opening of a device (`ibv_context`). It owns resources, and hears their events. */
 export class Context {
+  readonly id: number;
   readonly resources = byKind(() => new Set<Resource>());
+  /** An `rdma_event_channel` owns CM ids in the same way, but is no opening of the device. */
+  isCmChannel = false;
 
   /** @param onEvent Called from within the engine, so it must not call back into the device. */
   constructor(
     readonly registry: Registry,
     readonly onEvent: (event: AsyncEvent) => void,
+    readonly owner: Owner = THIS_PROCESS,
   ) {
-    registry.contexts.add(this);
+    this.id = registry.admitContext(this);
   }
 
   close(): void {
@@ -83,8 +109,16 @@ export abstract class Resource {
     return this.#destroyed;
   }
 
+  get uses(): readonly Resource[] {
+    return this.#uses;
+  }
+
   get users(): Iterable<Resource> {
     return this.#users ?? [];
+  }
+
+  get userCount(): number {
+    return this.#users?.size ?? 0;
   }
 
   /** What messages call it, such as "MR 7". */
@@ -110,7 +144,7 @@ export abstract class Resource {
   checkUnused(action: string): void {
     const [user] = this.users;
     if (user === undefined) return;
-    const others = (this.#users?.size ?? 1) - 1;
+    const others = this.userCount - 1;
     const who =
       others === 0 ? `${user.name} uses it; close that` : `${user.name} and ${others} more use it; close those`;
     throw new RdmaError("ERR_RDMA_IN_USE", `Cannot ${action} ${this.name} while ${who} first`);

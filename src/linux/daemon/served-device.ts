@@ -1,10 +1,12 @@
 import { randomBytes } from "node:crypto";
 import { RdmaError } from "../../base/errors.js";
+import { describeTrouble, type Trouble } from "../../core/trouble.js";
 import { MachineDevice, type MachineDeviceOptions } from "../../runtime/machine-device.js";
 import { Errno } from "../errno.js";
 import { writeSysfs } from "../sysfs.js";
 import { DEVICE_NAME, type RunSettings, type ToRun } from "./control.js";
 import type { DaemonFolder } from "./folder.js";
+import { Inspection } from "./inspection.js";
 import { Program, programOf, Run } from "./run.js";
 
 /** The daemon's device, and the runs that share it. */
@@ -14,12 +16,14 @@ export class ServedDevice {
   readonly runs = new Map<string, Run>();
   readonly #untap = new Map<string, () => void>();
   readonly #namesInSysfs = new Set<string>();
+  #inspection: Inspection | undefined;
 
   constructor(
     private readonly folder: DaemonFolder,
     options: MachineDeviceOptions,
   ) {
     this.machine = new MachineDevice(options, (context, why) => programOf(context).explain(why));
+    this.machine.provider.registry.watchers.add((trouble) => this.#explainTrouble(trouble));
   }
 
   /** Returns the run's value of SOFTVERBS_RUN. */
@@ -33,6 +37,8 @@ export class ServedDevice {
       this.#untap.set(id, untap);
     }
     this.runs.set(id, run);
+    this.#inspection ??= new Inspection(this.folder, { name: settings.name, provider: this.machine.provider }, run);
+    if (settings.listable) this.#inspection.openToOthers(id, run);
     const failure = this.machine.socketFailure;
     if (failure !== undefined) {
       const why = failure.code === "ERR_RDMA_ADDRESS_IN_USE" ? "is taken" : `cannot be opened (${failure.message})`;
@@ -50,6 +56,7 @@ export class ServedDevice {
     this.#untap.delete(id);
     this.runs.get(id)?.endPeriod();
     this.runs.delete(id);
+    this.#inspection?.dismiss(id);
   }
 
   /** A program whose run has ended is still served, under the name that it knows. */
@@ -72,5 +79,12 @@ export class ServedDevice {
     if (!DEVICE_NAME.test(name)) throw new Errno("ENODEV");
     writeSysfs(this.folder.sysfs(name), name, this.machine);
     this.#namesInSysfs.add(name);
+  }
+
+  /** A packet that reached no QP could have been meant for any run. */
+  #explainTrouble(trouble: Trouble): void {
+    if (trouble.routine) return;
+    const listeners = trouble.resource === undefined ? this.runs.values() : [programOf(trouble.resource.context)];
+    for (const listener of listeners) listener.explain(describeTrouble(trouble));
   }
 }

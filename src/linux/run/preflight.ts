@@ -69,7 +69,7 @@ function isStatic(path: string): boolean {
 }
 
 /** libibverbs loads the providers that are listed under its own prefix, or in a variable. */
-function hasRxeProvider(program: string): boolean {
+export function hasRxeProvider(program: string): boolean {
   const { RDMAV_DRIVERS, IBV_DRIVERS, CONDA_PREFIX = "/", LD_LIBRARY_PATH = "" } = process.env;
   if (`${RDMAV_DRIVERS} ${IBV_DRIVERS}`.includes("rxe")) return true;
   const libraryFolders = LD_LIBRARY_PATH.split(":").filter(Boolean);

@@ -47,6 +47,7 @@ export class UcQp extends UnreliableQp implements CopyOwner {
     const { counter, receiveStatus: status } = consequencesOf(cause);
     this.counters[status === WcStatus.localLength ? "oversized_pkts" : counter]++;
     if (status === WcStatus.localLength || status === WcStatus.localProtection) this.failReceive({ status, cause });
+    else this.complain("drop", cause);
     if (status === WcStatus.localProtection) this.fail(cause);
   }
 
