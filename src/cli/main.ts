@@ -4,6 +4,7 @@ import { Command, CommanderError } from "commander";
 import { ExitStatus, printError } from "./output.js";
 import { addPerfCommand } from "./perf/command.js";
 import { addPingCommand } from "./ping.js";
+import { addTraceCommand } from "./trace.js";
 
 const { version, description } = createRequire(import.meta.url)("../../package.json");
 
@@ -26,6 +27,7 @@ const program = new Command("softverbs")
 
 addPerfCommand(program);
 addPingCommand(program);
+addTraceCommand(program);
 
 try {
   await program.parseAsync();

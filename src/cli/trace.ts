@@ -1,0 +1,19 @@
+import type { Command } from "commander";
+import type { TraceFlags } from "./trace-session.js";
+
+export function addTraceCommand(program: Command): void {
+  program
+    .command("trace")
+    .summary("tell the story of each connection in a capture")
+    .description(
+      "Read a capture of RoCEv2 traffic, from any device, and tell the story of each connection: setup, messages, " +
+        "retransmissions, NAKs, RNR stalls and bad ICRCs.",
+    )
+    .argument("<capture>", "a pcap or pcapng file, plain or gzipped; - is standard input")
+    .option("--json", "print one object, with every RDMA packet and the findings")
+    .option("--html <file>", "also write a page with a ladder diagram and throughput for each connection")
+    .action(async (capture: string, flags: TraceFlags) => {
+      const { runTrace } = await import("./trace-session.js");
+      await runTrace(capture, flags);
+    });
+}

@@ -1,0 +1,95 @@
+import { Header } from "../../wire/opcodes.js";
+import { bytesOf } from "./messages.js";
+import type { Mark, Sighting } from "./sighting.js";
+
+/** How many packets are kept from a connection's start, from its end, and on each side of trouble. */
+const HEAD = 60;
+const TAIL = 12;
+const AROUND = 6;
+/** Past these, for one ladder and for all, only the first trouble of each kind is kept. */
+const MAX_RUNGS = 240;
+const SHARED_RUNGS = 40_000;
+
+export interface Rung {
+  readonly frame: number;
+  readonly time: number;
+  /** Which end sent it. */
+  side: number;
+  readonly name: string;
+  readonly psn: number | undefined;
+  readonly bytes: number;
+  readonly syndrome: number | undefined;
+  readonly role: "request" | "response" | "cm";
+  readonly mark: Mark | undefined;
+  /** How many packets were left out just before it. */
+  skipped: number;
+}
+
+function toRung(seen: Sighting, side: number): Rung {
+  const { frame, time, mark, cmKind, packet } = seen;
+  const isPlain = cmKind === undefined && seen.headers !== "none";
+  return {
+    frame,
+    time,
+    side,
+    name: cmKind === undefined ? seen.name : cmKind,
+    psn: isPlain ? packet.psn : undefined,
+    bytes: isPlain ? bytesOf(seen) : 0,
+    syndrome: seen.has(Header.aeth) && packet.opcode.family === "Acknowledge" ? packet.syndrome : undefined,
+    role: cmKind !== undefined ? "cm" : packet.opcode.isResponse ? "response" : "request",
+    mark,
+    skipped: 0,
+  };
+}
+
+/** The packets of a connection that are worth drawing: its start, its end, and those around trouble. */
+export class Ladder {
+  #kept: Rung[] = [];
+  /** The latest packets, which are kept if trouble or the end comes next. */
+  #recent: Rung[] = [];
+  #count = 0;
+  #keepUntil = 0;
+  /** The packet at which each mark was last seen. */
+  readonly #lastMarked: Partial<Record<Mark, number>> = {};
+
+  /** @param shared How many rungs all ladders keep. */
+  constructor(private readonly shared: { rungs: number }) {}
+
+  get rungs(): Rung[] {
+    return [...this.#kept, ...this.#recent];
+  }
+
+  add(seen: Sighting, side: number): void {
+    const recent = this.#recent;
+    const hasRoom = this.#kept.length < MAX_RUNGS && this.shared.rungs < SHARED_RUNGS;
+    this.#count++;
+    recent.push(toRung(seen, side));
+    if (seen.mark !== undefined) {
+      const last = this.#lastMarked[seen.mark];
+      // A long run of one trouble is shown by its start.
+      const isNews = last === undefined || (hasRoom && this.#count - last > AROUND);
+      this.#lastMarked[seen.mark] = this.#count;
+      if (isNews) this.#keepUntil = this.#count + (this.shared.rungs < SHARED_RUNGS ? AROUND : 0);
+    }
+    if (this.#count <= this.#keepUntil || (hasRoom && this.#count <= HEAD)) {
+      this.#trim(this.shared.rungs < SHARED_RUNGS ? AROUND + 1 : 1);
+      this.shared.rungs += recent.length;
+      this.#kept.push(...recent.splice(0));
+    } else {
+      this.#trim(TAIL);
+    }
+  }
+
+  /** Takes in the ladder of the connection's other direction. */
+  absorb(other: Ladder, swapsSides: boolean): void {
+    if (swapsSides) for (const rung of other.rungs) rung.side = 1 - rung.side;
+    this.#kept = [...this.rungs, ...other.rungs].sort((a, b) => a.frame - b.frame);
+    this.#recent = [];
+    this.#count += other.#count;
+  }
+
+  #trim(length: number): void {
+    const recent = this.#recent;
+    for (; recent.length > length; recent.shift()) recent[1].skipped += recent[0].skipped + 1;
+  }
+}

@@ -1,0 +1,51 @@
+import { type Family, Header } from "../../wire/opcodes.js";
+import type { Sighting } from "./sighting.js";
+
+const ATOMIC_SIZE = 8;
+
+export interface MessageCount {
+  readonly kind: string;
+  count: number;
+  bytes: number;
+  /** Among the messages whose size is known: not so for a SEND whose packets came out of order. */
+  smallest?: number;
+  largest?: number;
+  withImmediate: number;
+  withInvalidate: number;
+}
+
+export function kindOf(family: Family): string {
+  return family === "READ Request" ? "READ" : family;
+}
+
+/** The bytes that a request packet carries or asks for. */
+export function bytesOf(seen: Sighting): number {
+  const { opcode, dmaLength, payloadLength } = seen.packet;
+  if (opcode.headers & Header.atomicEth) return ATOMIC_SIZE;
+  return opcode.family === "READ Request" || opcode.family === "FLUSH" ? dmaLength : payloadLength;
+}
+
+/** The messages that one QP sent, by kind. Given each packet once, in any order, its counts and totals are exact. */
+export class Messages {
+  readonly counts: MessageCount[] = [];
+
+  /** @param size That of the whole message, if this packet settles it. */
+  add(seen: Sighting, size: number | undefined): void {
+    const { opcode } = seen.packet;
+    const entry = this.#entryFor(kindOf(opcode.family));
+    entry.bytes += bytesOf(seen);
+    if (opcode.last) entry.count++;
+    if (opcode.headers & Header.imm) entry.withImmediate++;
+    if (opcode.headers & Header.ieth) entry.withInvalidate++;
+    if (size === undefined) return;
+    entry.smallest = Math.min(entry.smallest ?? size, size);
+    entry.largest = Math.max(entry.largest ?? size, size);
+  }
+
+  #entryFor(kind: string): MessageCount {
+    for (const entry of this.counts) if (entry.kind === kind) return entry;
+    const entry = { kind, count: 0, bytes: 0, withImmediate: 0, withInvalidate: 0 };
+    this.counts.push(entry);
+    return entry;
+  }
+}

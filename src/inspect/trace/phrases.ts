@@ -1,0 +1,55 @@
+// What the text report and the page both say.
+import type { CmEvent, End } from "./connection.js";
+import type { MessageCount } from "./messages.js";
+import type { ConnectionReport, EndReport, Report } from "./report.js";
+import { countOf, durationOf, sizeOf } from "./words.js";
+
+export function overview({ summary, connections }: Report): string {
+  const packets = countOf(summary.rdmaPackets, "RoCE packet");
+  return `${packets} in ${countOf(connections.length, "connection")}, over ${durationOf(summary.duration)}`;
+}
+
+export function timestamp(time: number): string {
+  return time.toFixed(6);
+}
+
+/** Such as "10.0.0.1:7471 QP 17". */
+export function nameEnd({ address, port, qp }: End): string {
+  const host = port === undefined ? address : `${address.includes(":") ? `[${address}]` : address}:${port}`;
+  return qp === undefined ? host : `${host} QP ${qp}`;
+}
+
+export function describeConnection({ state, pathMtu, packets, start, end }: ConnectionReport): string {
+  return [
+    state === "seen" ? "no CM setup in the capture" : state,
+    ...(pathMtu === undefined ? [] : [`path MTU ${pathMtu}`]),
+    `${countOf(packets, "packet")} in ${durationOf(end - start)}`,
+  ].join(", ");
+}
+
+export function describeEvent({ from, text, privateData }: CmEvent): string {
+  return `${from} ${text}${privateData === undefined ? "" : `; private data "${privateData}"`}`;
+}
+
+function describeMessages(messages: MessageCount): string {
+  const { kind, count, bytes, smallest, largest = 0, withImmediate, withInvalidate } = messages;
+  const sizes = smallest === undefined ? [] : [...new Set([smallest, largest])].map(sizeOf);
+  const details = [
+    ...(count === 1 && bytes === smallest ? [] : [`${sizeOf(bytes)} in all`]),
+    ...(withImmediate === 0 ? [] : [`${withImmediate.toLocaleString("en-US")} with immediate`]),
+    ...(withInvalidate === 0 ? [] : [`${withInvalidate.toLocaleString("en-US")} with invalidate`]),
+  ];
+  const head = `${count.toLocaleString("en-US")} ${kind}${sizes.length === 0 ? "" : ` of ${sizes.join(" to ")}`}`;
+  return details.length === 0 ? head : `${head} (${details.join(", ")})`;
+}
+
+/** What an end sent, a phrase for each kind. */
+export function describeTraffic({ messages, retransmissions, naks, rnrNaks, packets }: EndReport): string[] {
+  const phrases = [
+    ...messages.map(describeMessages),
+    ...(retransmissions === 0 ? [] : [`${countOf(retransmissions, "packet")} again`]),
+    ...(naks === 0 ? [] : [countOf(naks, "NAK")]),
+    ...(rnrNaks === 0 ? [] : [countOf(rnrNaks, "RNR NAK")]),
+  ];
+  return phrases.length === 0 && packets > 0 ? [`only answers, in ${countOf(packets, "packet")}`] : phrases;
+}

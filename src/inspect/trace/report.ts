@@ -1,0 +1,110 @@
+import type { CmEvent, Connection, ConnectionState, End } from "./connection.js";
+import type { Directory } from "./directory.js";
+import type { Flow, ServiceName } from "./flow.js";
+import type { MessageCount } from "./messages.js";
+import { SEVERITIES, type TroubleKind, type Troubles } from "./troubles.js";
+
+/** Of each severity. */
+const MAX_FINDINGS = 1000;
+
+export interface Finding {
+  readonly kind: TroubleKind;
+  readonly severity: "error" | "warning";
+  /** The `id` of its connection, if it has one. */
+  readonly connection?: number;
+  /** Of the first case. */
+  readonly frame: number;
+  readonly time: number;
+  readonly count: number;
+  readonly message: string;
+}
+
+/** One end of a connection, and what it sent. */
+export interface EndReport extends End {
+  readonly packets: number;
+  readonly messages: readonly MessageCount[];
+  readonly retransmissions: number;
+  readonly naks: number;
+  readonly rnrNaks: number;
+  readonly rnrStallSeconds: number;
+}
+
+export interface ConnectionReport {
+  readonly id: number;
+  readonly service: ServiceName;
+  readonly state: ConnectionState;
+  readonly pathMtu?: number;
+  readonly start: number;
+  readonly end: number;
+  readonly packets: number;
+  readonly ends: readonly EndReport[];
+  readonly events: readonly CmEvent[];
+}
+
+export interface CaptureSummary {
+  /** When the first frame was seen, in ISO 8601. All other times are seconds since then. */
+  readonly start?: string;
+  readonly duration: number;
+  readonly frames: number;
+  readonly rdmaPackets: number;
+  readonly otherFrames: number;
+}
+
+export interface Report {
+  readonly summary: CaptureSummary;
+  /** Errors first, and then in order of time. */
+  readonly findings: readonly Finding[];
+  readonly connections: readonly ConnectionReport[];
+  /** What keeps the analysis from being whole. */
+  readonly warnings: readonly string[];
+  /** What else was done to the capture. */
+  readonly notes: readonly string[];
+}
+
+function reportEnd(end: End, flow: Flow | undefined): EndReport {
+  return {
+    ...end,
+    packets: flow?.packets ?? 0,
+    messages: flow?.messages.counts ?? [],
+    retransmissions: flow?.retransmissions ?? 0,
+    naks: flow?.responses.naks ?? 0,
+    rnrNaks: flow?.responses.rnrNaks ?? 0,
+    rnrStallSeconds: flow?.responses.stalled ?? 0,
+  };
+}
+
+export function reportConnection(connection: Connection, index: number): ConnectionReport {
+  const { service, state, pathMtu, start, end, packets, events, flows } = connection;
+  const ends = connection.ends.map((each, side) => reportEnd(each, flows[side]));
+  return { id: index + 1, service, state, pathMtu, start, end, packets, ends, events };
+}
+
+export function listFindings({ connections, routes }: Directory): { findings: Finding[]; omitted: number } {
+  const places: { troubles: Troubles; connection?: number }[] = [
+    ...[...connections].flatMap((connection, index) =>
+      [connection, ...connection.flows].flatMap((part) =>
+        part ? { troubles: part.troubles, connection: index + 1 } : [],
+      ),
+    ),
+    ...routes.map(({ troubles }) => ({ troubles })),
+  ];
+  const all = places
+    .flatMap(({ troubles, connection }) => troubles.all.map((trouble) => ({ trouble, connection })))
+    .sort((a, b) => a.trouble.frame - b.trouble.frame);
+  const findings = (["error", "warning"] as const).flatMap((severity) =>
+    all
+      .filter(({ trouble }) => SEVERITIES[trouble.kind] === severity)
+      .slice(0, MAX_FINDINGS)
+      .map(({ trouble: { kind, frame, time, count, tell }, connection }) => {
+        return { kind, severity, connection, frame, time, count, message: tell(count) };
+      }),
+  );
+  return { findings, omitted: all.length - findings.length };
+}
+
+/** At most `limit` connections, in their own order: those with findings, and then the busiest. */
+export function mostTelling({ connections, findings }: Report, limit: number): ConnectionReport[] {
+  const troubled = findings.flatMap(({ connection }) => (connection === undefined ? [] : connections[connection - 1]));
+  const busiest = connections.toSorted((a, b) => b.packets - a.packets);
+  return [...new Set([...troubled, ...busiest])].slice(0, limit).sort((a, b) => a.id - b.id);
+}

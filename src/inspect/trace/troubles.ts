@@ -1,0 +1,50 @@
+import type { Sighting } from "./sighting.js";
+
+/** Every kind of finding. An error fails a request or a connection; a warning costs time. */
+export const SEVERITIES = {
+  rejected: "error",
+  "unanswered-connect": "error",
+  nak: "error",
+  "endless-rnr": "error",
+  unanswered: "error",
+  "bad-icrc": "warning",
+  malformed: "warning",
+  "rnr-stall": "warning",
+  "sequence-nak": "warning",
+  retransmission: "warning",
+  "out-of-order": "warning",
+  missing: "warning",
+  "cm-retry": "warning",
+  congestion: "warning",
+} as const;
+
+export type TroubleKind = keyof typeof SEVERITIES;
+
+export type Moment = Pick<Sighting, "frame" | "time">;
+
+export interface Trouble extends Moment {
+  readonly kind: TroubleKind;
+  count: number;
+  /** Tells of the first case, and of how many there were in the end. */
+  readonly tell: (count: number) => string;
+}
+
+/** What went wrong in one place. Cases of a kind are counted as one trouble, so that there are never many. */
+export class Troubles {
+  readonly all: Trouble[] = [];
+
+  /** Counts a further case, if the kind is known already. If not, the caller goes on to `add` it. */
+  recurs(kind: TroubleKind): boolean {
+    const known = this.all.find((trouble) => trouble.kind === kind);
+    if (known !== undefined) known.count++;
+    return known !== undefined;
+  }
+
+  add(kind: TroubleKind, { frame, time }: Moment, tell: Trouble["tell"], count = 1): void {
+    this.all.push({ kind, frame, time, count, tell });
+  }
+
+  has(kind: TroubleKind): boolean {
+    return this.all.some((trouble) => trouble.kind === kind);
+  }
+}
