@@ -1,7 +1,7 @@
 import { PATH_MTUS } from "../../core/qp-attributes.js";
 import { decodeIpCmData, fromServiceId } from "../../wire/cm-ip.js";
-import { type CmMessage, decodeCmMessage, MAD_SIZE, TRANSPORT_RC } from "../../wire/cm-messages.js";
-import { describeRejectReason, describeSidrStatus, SidrStatus } from "../../wire/cm-reject.js";
+import { type CmKind, type CmMessage, decodeCmMessage, MAD_SIZE, TRANSPORT_RC } from "../../wire/cm-messages.js";
+import { describeRejectReason, describeSidrStatus, RejectReason, SidrStatus } from "../../wire/cm-reject.js";
 import type { Connection } from "./connection.js";
 import { type Directory, MAX_CONNECTIONS } from "./directory.js";
 import { PATIENCE, type Route } from "./flow.js";
@@ -12,6 +12,8 @@ import { countOf, durationOf, hex32, safeText } from "./words.js";
 const LEAST_OF_A_MAD = 32;
 const MAX_EVENTS = 12;
 const MAX_IDS = 4 * MAX_CONNECTIONS;
+/** These tell nothing by themselves of the connection that they belong to. */
+const NAMELESS_KINDS: readonly CmKind[] = ["RTU", "MRA", "DREP"];
 
 /** The sender of a message. */
 interface Party {
@@ -41,7 +43,7 @@ export class Handshakes {
     if (message === undefined) return true;
     seen.cmKind = message.kind;
     const party = this.#senderOf(message, route);
-    if (party === undefined) return false;
+    if (party === undefined) return NAMELESS_KINDS.includes(message.kind);
     const { connection } = party;
     const from = route.source;
     const isRepeat = connection.events.some((event) => event.kind === message.kind && event.side === party.side);
@@ -66,9 +68,10 @@ export class Handshakes {
 
   finish(endTime: number): void {
     for (const { state, events, troubles, route } of this.directory.connections) {
-      if (state !== "requested" || events.length > 1) continue;
+      if (state !== "requested" || events.some(({ side }) => side === 1)) continue;
       const wait = endTime - events[0].time;
-      if (!troubles.has("cm-retry") && (wait < PATIENCE || route.reverse.packets === 0)) continue;
+      const hasWaited = troubles.has("cm-retry") || events.length > 1;
+      if (!hasWaited && (wait < PATIENCE || route.reverse.packets === 0)) continue;
       const text =
         `${route.destination} did not answer the ${events[0].kind} in the ${durationOf(wait)} until the capture ends. ` +
         "Likely cause: no RoCE device has that address, or UDP port 4791 is blocked.";
@@ -97,6 +100,7 @@ export class Handshakes {
 
   /** Finds or starts the connection of a message whose IDs are new. The capture may have missed its beginning. */
   #join(message: CmMessage, route: Route): Party | undefined {
+    if (NAMELESS_KINDS.includes(message.kind)) return undefined;
     const flow = message.kind === "DREQ" ? route.flows.get(message.remoteQpNum) : undefined;
     if (flow !== undefined) return { connection: flow.connection, side: flow.connection.flows.indexOf(flow) };
     const side = message.kind === "REP" || message.kind === "SIDR_REP" || message.kind === "REJ" ? 1 : 0;
@@ -141,6 +145,10 @@ export class Handshakes {
         return { text: "asks for more time" };
       case "REJ": {
         for (const flow of connection.flows) if (flow?.packets === 0) this.directory.retire(flow);
+        // A requester that hears nothing says so as it leaves.
+        if (side === 0 && connection.state === "requested" && message.reason === RejectReason.timeout) {
+          return { text: "gives up waiting" };
+        }
         const reason = message.reason === 0 ? "reason cut off" : describeRejectReason(message.reason);
         return reject(connection, seen, `${reason} (reason ${message.reason})`, message.privateData);
       }

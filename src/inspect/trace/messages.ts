@@ -28,13 +28,18 @@ export function bytesOf(seen: Sighting): number {
 /** The messages that one QP sent, by kind. Given each packet once, in any order, its counts and totals are exact. */
 export class Messages {
   readonly counts: MessageCount[] = [];
+  /** For each kind, how many more first packets than last ones were seen. A message may show only either. */
+  readonly #unfinished: number[] = [];
 
   /** @param size That of the whole message, if this packet settles it. */
   add(seen: Sighting, size: number | undefined): void {
     const { opcode } = seen.packet;
-    const entry = this.#entryFor(kindOf(opcode.family));
+    const index = this.#indexOf(kindOf(opcode.family));
+    const entry = this.counts[index];
+    const unfinished = this.#unfinished[index];
     entry.bytes += bytesOf(seen);
-    if (opcode.last) entry.count++;
+    if ((opcode.first && (opcode.last || unfinished >= 0)) || (opcode.last && unfinished <= 0)) entry.count++;
+    this.#unfinished[index] += Number(opcode.first) - Number(opcode.last);
     if (opcode.headers & Header.imm) entry.withImmediate++;
     if (opcode.headers & Header.ieth) entry.withInvalidate++;
     if (size === undefined) return;
@@ -42,10 +47,10 @@ export class Messages {
     entry.largest = Math.max(entry.largest ?? size, size);
   }
 
-  #entryFor(kind: string): MessageCount {
-    for (const entry of this.counts) if (entry.kind === kind) return entry;
-    const entry = { kind, count: 0, bytes: 0, withImmediate: 0, withInvalidate: 0 };
-    this.counts.push(entry);
-    return entry;
+  #indexOf(kind: string): number {
+    const known = this.counts.findIndex((entry) => entry.kind === kind);
+    if (known >= 0) return known;
+    this.#unfinished.push(0);
+    return this.counts.push({ kind, count: 0, bytes: 0, withImmediate: 0, withInvalidate: 0 }) - 1;
   }
 }
