@@ -3,6 +3,7 @@ import { constants, createReadStream, fstatSync, type Stats } from "node:fs";
 import { access, stat, writeFile } from "node:fs/promises";
 import { basename, dirname } from "node:path";
 import { getSystemErrorMap } from "node:util";
+import { setFlagsFromString } from "node:v8";
 import { Presets, SingleBar } from "cli-progress";
 import { JsonWriter } from "../inspect/trace/json.js";
 import { renderPage } from "../inspect/trace/page.js";
@@ -64,6 +65,8 @@ export async function runTrace(capture: string, { json: wantsJson, html }: Trace
   const stats = isStdin ? fstatSync(0) : await stat(capture).catch((error) => Promise.reject(about(name, error)));
   if (html !== undefined) await checkPagePath(html, stats).catch((error) => Promise.reject(about(html, error)));
 
+  // What the analysis holds is bounded, but by default V8 lets garbage pile up to four times that.
+  setFlagsFromString("--heap-growing-percent=40");
   const json = wantsJson ? new JsonWriter() : undefined;
   const trace = new Trace({ onPacket: json && ((seen) => json.add(seen)), isForPage: html !== undefined });
   const file = isStdin ? process.stdin : createReadStream(capture);

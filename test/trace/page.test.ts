@@ -42,7 +42,7 @@ test("in Chromium, the page marks the trouble, accounts for every packet and loa
   expect(await page.locator("img, script").count()).toBe(0);
   expect(await page.locator(".throughput .area").count()).toBe(2);
   const marked = (await page.locator(".rung.marked").allTextContents()).join();
-  expect(marked).toMatch(/missing before it.*PSN sequence error.*sent again.*remote access error/s);
+  expect(marked).toMatch(/after a gap.*PSN sequence error.*sent again.*remote access error/s);
   const gaps = (await page.locator(".gap").allTextContents()).map((text) => Number(text.replace(/\D/g, "")));
   expect(gaps.reduce((sum, gap) => sum + gap, await page.locator(".rung").count())).toBe(packets.length);
 

@@ -17,8 +17,8 @@ interface Original {
 
 /** Recognizes a packet that a capture of several interfaces sees again on its way through a bridge, bond or VLAN. */
 export class CopyFilter {
-  #recent = new Map<string, Original>();
-  #older = new Map<string, Original>();
+  #recent = new Map<number, Original>();
+  #older = new Map<number, Original>();
   /** Counts NAKs and resends, after which the very same bytes may well be sent again at once. */
   #upsets = 0;
 
@@ -41,10 +41,33 @@ export class CopyFilter {
   }
 }
 
-function identityOf(seen: Sighting): string {
-  const route = `${seen.source} ${seen.destination} ${seen.ipv4Id}`;
-  if (seen.headers === "none") return `${route} ${seen.length}`;
+/** A hash of what tells packets apart. It has 53 bits, so that a clash is not worth checking for. */
+function identityOf(seen: Sighting): number {
   const { opcode, destQpNum, psn, syndrome, sourceQpNum } = seen.packet;
+  const isDecoded = seen.headers !== "none";
   const detail = seen.has(Header.aeth) ? syndrome : seen.has(Header.deth) ? sourceQpNum : 0;
-  return `${route} ${opcode.code} ${destQpNum} ${psn} ${detail} ${seen.icrc}`;
+  const words = [
+    hashOfText(seen.source),
+    hashOfText(seen.destination),
+    (seen.ipv4Id << 16) | seen.length,
+    isDecoded ? (opcode.code << 24) | destQpNum : 0,
+    isDecoded ? psn : 0,
+    seen.icrc === "bad" ? ~detail : detail,
+  ];
+  return (mix(words, 0x9e3779b1) >>> 11) * 2 ** 32 + (mix(words, 0x85ebca6b) >>> 0);
+}
+
+function mix(words: readonly number[], multiplier: number): number {
+  let hash = 0;
+  for (const word of words) {
+    hash = Math.imul(hash ^ word, multiplier);
+    hash ^= hash >>> 15;
+  }
+  return hash;
+}
+
+function hashOfText(text: string): number {
+  let hash = 0;
+  for (let at = 0; at < text.length; at++) hash = Math.imul(hash ^ text.charCodeAt(at), 0x01000193);
+  return hash;
 }

@@ -8,7 +8,9 @@ const TAIL = 12;
 const AROUND = 6;
 /** Past these, for one ladder and for all, only the first trouble of each kind is kept. */
 const MAX_RUNGS = 240;
-const SHARED_RUNGS = 40_000;
+const SHARED_RUNGS = 20_000;
+/** Past this, for all ladders, such a trouble is kept without the packets around it. */
+const SHARED_CONTEXT_RUNGS = 3 * SHARED_RUNGS;
 
 export interface Rung {
   readonly frame: number;
@@ -62,6 +64,7 @@ export class Ladder {
   add(seen: Sighting, side: number): void {
     const recent = this.#recent;
     const hasRoom = this.#kept.length < MAX_RUNGS && this.shared.rungs < SHARED_RUNGS;
+    const around = this.shared.rungs < SHARED_CONTEXT_RUNGS ? AROUND : 0;
     this.#count++;
     recent.push(toRung(seen, side));
     if (seen.mark !== undefined) {
@@ -69,10 +72,10 @@ export class Ladder {
       // A long run of one trouble is shown by its start.
       const isNews = last === undefined || (hasRoom && this.#count - last > AROUND);
       this.#lastMarked[seen.mark] = this.#count;
-      if (isNews) this.#keepUntil = this.#count + (this.shared.rungs < SHARED_RUNGS ? AROUND : 0);
+      if (isNews) this.#keepUntil = this.#count + around;
     }
     if (this.#count <= this.#keepUntil || (hasRoom && this.#count <= HEAD)) {
-      this.#trim(this.shared.rungs < SHARED_RUNGS ? AROUND + 1 : 1);
+      this.#trim(around + 1);
       this.shared.rungs += recent.length;
       this.#kept.push(...recent.splice(0));
     } else {

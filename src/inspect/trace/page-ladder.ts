@@ -15,9 +15,9 @@ const ROW = 24;
 const MARKS: Readonly<Record<Mark, readonly [tone: string, words: string]>> = {
   "bad-icrc": ["error", "bad ICRC"],
   malformed: ["error", "malformed"],
-  nak: ["error", "refused"],
+  nak: ["error", "not accepted"],
   rejection: ["error", "rejected"],
-  "after-gap": ["warning", "packets missing before it"],
+  "after-gap": ["warning", "after a gap"],
   late: ["warning", "out of order"],
   retransmission: ["warning", "sent again"],
   "rnr-nak": ["warning", "no receive posted"],

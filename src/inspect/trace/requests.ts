@@ -109,13 +109,19 @@ export class Requests {
     if (this.#isGoingBack) this.#setback = undefined;
     this.#isGoingBack = false;
     let request = this.#open;
-    if (request === undefined || opcode.first || skipped > 0 || request.kind !== kindOf(opcode.family)) {
+    if (request === undefined || !this.#continues(request, seen, skipped)) {
       request = new Request(seen);
       if (this.flow.service === "RC") this.outstanding.add(request);
     }
     request.extend(seen);
     this.#open = opcode.last ? undefined : request;
     this.flow.messages.add(seen, request.isSizeKnown ? request.size : undefined);
+  }
+
+  /** Across a gap, only a length in the header shows that a packet belongs to the open message. */
+  #continues(open: Request, { packet: { opcode, psn } }: Sighting, skipped: number): boolean {
+    if (opcode.first || open.kind !== kindOf(opcode.family)) return false;
+    return skipped === 0 || (open.isSized && psnDiff(psn, open.psn) < this.#fewestPsns(open.size));
   }
 
   #addOld(seen: Sighting, readLength: number): void {
