@@ -8,6 +8,7 @@ import { addPingCommand } from "./ping.js";
 import { addResCommand } from "./res.js";
 import { addRunCommand } from "./run.js";
 import { addStatCommand } from "./stat.js";
+import { addTraceCommand } from "./trace.js";
 
 const { version, description } = createRequire(import.meta.url)("../../package.json");
 
@@ -36,6 +37,7 @@ addPingCommand(program);
 addResCommand(program);
 addStatCommand(program);
 addDoctorCommand(program);
+addTraceCommand(program);
 
 try {
   await program.parseAsync();
