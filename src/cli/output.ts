@@ -1,7 +1,8 @@
 import humanFormat from "human-format";
+import { formatCount } from "../base/plural.js";
 import { printable } from "../base/printable.js";
 
-export { printable };
+export { formatCount, printable };
 
 export const ExitStatus = { success: 0, failure: 1, usage: 2 } as const;
 
@@ -23,11 +24,6 @@ export function printError(error: unknown): void {
 /** Such as "64 KiB". */
 export function formatSize(bytes: number): string {
   return humanFormat(bytes, { scale: "binary", unit: "B" });
-}
-
-/** Such as "1,024 messages", or "1 message". */
-export function formatCount(count: number, noun: string): string {
-  return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
 }
 
 /** Such as "127.0.0.1:7471" or "[::1]:7471". */

@@ -1,10 +1,11 @@
+import { formatCount } from "../../base/plural.js";
 import type { Connection } from "./connection.js";
 import { Messages } from "./messages.js";
 import { Requests } from "./requests.js";
 import { Responses } from "./responses.js";
 import { Timeline } from "./timeline.js";
 import { Troubles } from "./troubles.js";
-import { countOf, durationOf } from "./words.js";
+import { durationOf } from "./words.js";
 
 export type ServiceName = "RC" | "UC" | "UD";
 
@@ -68,7 +69,7 @@ export class Flow {
     const { missed, firstMissed } = this.requests.holes;
     if (firstMissed === undefined) return;
     const text =
-      `${countOf(missed, "UC packet")} from ${this.route.source} never came: lost, or missed by the capture. ` +
+      `${formatCount(missed, "UC packet")} from ${this.route.source} never came: lost, or missed by the capture. ` +
       "UC drops the whole message, and tells no one.";
     this.troubles.add("missing", firstMissed, () => text, missed);
   }
@@ -87,7 +88,7 @@ export class Flow {
     if (!isSilent && !isOverdue) return;
     const text =
       `${route.destination} never answered ${first}${wasResent ? ", though it was sent again" : ""}; the capture ends ` +
-      `${durationOf(wait)} later with ${countOf(unanswered.length, "request")} waiting. Likely cause: QP ${this.destQp} ` +
+      `${durationOf(wait)} later with ${formatCount(unanswered.length, "request")} waiting. Likely cause: QP ${this.destQp} ` +
       "is gone or not ready, the address or the PSN is wrong, or packets are dropped on the way.";
     this.troubles.add("unanswered", first, () => text, unanswered.length);
   }

@@ -1,3 +1,4 @@
+import { formatCount } from "../../base/plural.js";
 import { PATH_MTUS } from "../../core/qp-attributes.js";
 import { decodeIpCmData, fromServiceId } from "../../wire/cm-ip.js";
 import { type CmKind, type CmMessage, decodeCmMessage, MAD_SIZE, TRANSPORT_RC } from "../../wire/cm-messages.js";
@@ -6,7 +7,7 @@ import type { Connection } from "./connection.js";
 import { type Directory, MAX_CONNECTIONS } from "./directory.js";
 import { PATIENCE, type Route } from "./flow.js";
 import type { Sighting } from "./sighting.js";
-import { countOf, durationOf, hex32, safeText } from "./words.js";
+import { durationOf, hex32, safeText } from "./words.js";
 
 /** The MAD header and the IDs. Fields that the snap length cut off after them read as zero, which is "unknown". */
 const LEAST_OF_A_MAD = 32;
@@ -114,7 +115,7 @@ export class Handshakes {
     if (troubles.recurs("cm-retry")) return;
     const first = `${kind} from ${seen.source}`;
     const tell = (count: number): string =>
-      `${countOf(count, "CM message was", "CM messages were")} sent again (first: ${first}): one was lost, or slow to be answered.`;
+      `${formatCount(count, "CM message was", "CM messages were")} sent again (first: ${first}): one was lost, or slow to be answered.`;
     troubles.add("cm-retry", seen, tell);
   }
 

@@ -1,9 +1,10 @@
+import { formatCount } from "../../base/plural.js";
 import type { Rung } from "./ladder.js";
 import { html, type Markup } from "./markup.js";
 import { nameEnd, timestamp } from "./phrases.js";
 import type { ConnectionReport } from "./report.js";
 import type { Mark } from "./sighting.js";
-import { countOf, describeSyndrome, sizeOf } from "./words.js";
+import { describeSyndrome, sizeOf } from "./words.js";
 
 const WIDTH = 960;
 const LEFT = 230;
@@ -46,7 +47,7 @@ ${words && html`<text class="strong" x="${RIGHT + 12}" y="18">${words}</text>`}<
 
 function drawGap(skipped: number, y: number): Markup {
   return html`<g class="gap" transform="translate(0 ${y})"><rect y="3" width="${WIDTH}" height="${ROW - 4}"/>\
-<text class="middle" x="${MIDDLE}" y="17">${countOf(skipped, "packet")} left out</text></g>\n`;
+<text class="middle" x="${MIDDLE}" y="17">${formatCount(skipped, "packet")} left out</text></g>\n`;
 }
 
 /** The anchor of a frame's first rung in a connection. */
@@ -67,7 +68,7 @@ export function drawLadder({ id, ends, packets }: ConnectionReport, rungs: reado
   const extent =
     rungs.length === packets
       ? "Every packet."
-      : `${rungs.length} of ${countOf(packets, "packet")}: the start, the end, and those around the first troubles.`;
+      : `${rungs.length} of ${formatCount(packets, "packet")}: the start, the end, and those around the first troubles.`;
   return html`<figure class="ladder"><figcaption>${extent} Answers are dashed.</figcaption>
 <svg viewBox="0 0 ${WIDTH} ${height}" role="img" aria-label="The packets of connection ${id}">
 <text class="right" x="70" y="20">frame</text><text class="right" x="170" y="20">seconds</text>

@@ -1,3 +1,4 @@
+import { formatCount } from "../../base/plural.js";
 import type { Connection } from "./connection.js";
 import { html, type Markup } from "./markup.js";
 import { drawThroughput, type Series } from "./page-chart.js";
@@ -6,7 +7,6 @@ import { PAGE_STYLE } from "./page-style.js";
 import { describeConnection, describeEvent, describeTraffic, nameEnd, overview, timestamp } from "./phrases.js";
 import { type ConnectionReport, type Finding, mostTelling, type Report } from "./report.js";
 import type { RoceAnalysis } from "./roce-analysis.js";
-import { countOf } from "./words.js";
 
 const MAX_FINDINGS = 100;
 const MAX_CONNECTIONS = 16;
@@ -50,7 +50,7 @@ ${drawLadder(report, ladder?.rungs ?? [])}</section>\n`;
 function leftOut(count: number, noun: string, choice: string): Markup | false {
   return (
     count > 0 &&
-    html`<p class="left-out">Left out: ${countOf(count, noun)}. ${choice} <code>--json</code> has them all.</p>`
+    html`<p class="left-out">Left out: ${formatCount(count, noun)}. ${choice} <code>--json</code> has them all.</p>`
   );
 }
 
@@ -68,7 +68,7 @@ export function renderPage(title: string, report: Report, { directory, timeline 
 <body><h1>${title}</h1>
 <p class="faint">${overview(report)}${summary.start && `, from ${summary.start}`}. ${notes.join(" ")}</p>
 ${warnings.map((warning) => html`<p class="warning"><b>${warning}</b></p>`)}
-<h2>${findings.length === 0 ? "No findings" : countOf(findings.length, "finding")}</h2>
+<h2>${findings.length === 0 ? "No findings" : formatCount(findings.length, "finding")}</h2>
 ${findings.slice(0, MAX_FINDINGS).map((finding) => drawFinding(finding, drawn))}
 ${leftOut(findings.length - MAX_FINDINGS, "finding", "Errors come first, and then the earliest.")}
 ${connections.length > 1 && drawThroughput([{ timeline, tone: "first" }], "Payload of all connections, without resends.")}

@@ -1,12 +1,14 @@
 // What the text report and the page both say.
+
+import { formatCount } from "../../base/plural.js";
 import type { CmEvent, End } from "./connection.js";
 import type { MessageCount } from "./messages.js";
 import type { ConnectionReport, EndReport, Report } from "./report.js";
-import { countOf, durationOf, sizeOf } from "./words.js";
+import { durationOf, sizeOf } from "./words.js";
 
 export function overview({ summary, connections }: Report): string {
-  const packets = countOf(summary.rdmaPackets, "RoCE packet");
-  return `${packets} in ${countOf(connections.length, "connection")}, over ${durationOf(summary.duration)}`;
+  const packets = formatCount(summary.rdmaPackets, "RoCE packet");
+  return `${packets} in ${formatCount(connections.length, "connection")}, over ${durationOf(summary.duration)}`;
 }
 
 export function timestamp(time: number): string {
@@ -23,7 +25,7 @@ export function describeConnection({ state, pathMtu, packets, start, end }: Conn
   return [
     state === "seen" ? "no CM setup in the capture" : state,
     ...(pathMtu === undefined ? [] : [`path MTU ${pathMtu}`]),
-    `${countOf(packets, "packet")} in ${durationOf(end - start)}`,
+    `${formatCount(packets, "packet")} in ${durationOf(end - start)}`,
   ].join(", ");
 }
 
@@ -47,9 +49,9 @@ function describeMessages(messages: MessageCount): string {
 export function describeTraffic({ messages, retransmissions, naks, rnrNaks, packets }: EndReport): string[] {
   const phrases = [
     ...messages.map(describeMessages),
-    ...(retransmissions === 0 ? [] : [`${countOf(retransmissions, "packet")} again`]),
-    ...(naks === 0 ? [] : [countOf(naks, "NAK")]),
-    ...(rnrNaks === 0 ? [] : [countOf(rnrNaks, "RNR NAK")]),
+    ...(retransmissions === 0 ? [] : [`${formatCount(retransmissions, "packet")} again`]),
+    ...(naks === 0 ? [] : [formatCount(naks, "NAK")]),
+    ...(rnrNaks === 0 ? [] : [formatCount(rnrNaks, "RNR NAK")]),
   ];
-  return phrases.length === 0 && packets > 0 ? [`only answers, in ${countOf(packets, "packet")}`] : phrases;
+  return phrases.length === 0 && packets > 0 ? [`only answers, in ${formatCount(packets, "packet")}`] : phrases;
 }

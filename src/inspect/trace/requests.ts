@@ -1,3 +1,4 @@
+import { formatCount } from "../../base/plural.js";
 import { PATH_MTUS } from "../../core/qp-attributes.js";
 import { packetCount, psnAdd, psnDiff } from "../../wire/psn.js";
 import type { Flow } from "./flow.js";
@@ -5,7 +6,7 @@ import { Holes } from "./holes.js";
 import { kindOf } from "./messages.js";
 import { Outstanding, Request } from "./outstanding.js";
 import type { Sighting } from "./sighting.js";
-import { countOf, durationOf } from "./words.js";
+import { durationOf } from "./words.js";
 
 const MIN_MTU = Math.min(...PATH_MTUS);
 const MAX_MTU = Math.max(...PATH_MTUS);
@@ -141,7 +142,7 @@ export class Requests {
     if (troubles.recurs("out-of-order")) return;
     const first = `${seen.name}, PSN ${psn}`;
     const tell = (count: number): string =>
-      `${countOf(count, "packet")} from ${route.source} came after later ones (first: ${first}): ` +
+      `${formatCount(count, "packet")} from ${route.source} came after later ones (first: ${first}): ` +
       "overtaken, or lost before the point of capture and sent again.";
     troubles.add("out-of-order", seen, tell);
   }
@@ -161,7 +162,8 @@ export class Requests {
       ? `${wait} after its last request: the answer was lost or late, or the network duplicated the packet`
       : `after ${wait} with no answer`;
     const first = `${seen.name}, PSN ${psn}, ${this.#setback === "NAK" ? "after a NAK" : unprompted}`;
-    const tell = (count: number): string => `${route.source} sent ${countOf(count, "packet")} again (first: ${first}).`;
+    const tell = (count: number): string =>
+      `${route.source} sent ${formatCount(count, "packet")} again (first: ${first}).`;
     troubles.add("retransmission", seen, tell);
   }
 

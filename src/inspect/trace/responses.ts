@@ -1,9 +1,10 @@
+import { formatCount } from "../../base/plural.js";
 import { psnDiff } from "../../wire/psn.js";
 import { SYNDROME_KIND_MASK, Syndrome, SyndromeKind } from "../../wire/syndrome.js";
 import type { Flow } from "./flow.js";
 import type { Sighting } from "./sighting.js";
 import type { Moment } from "./troubles.js";
-import { countOf, describeSyndrome, durationOf, likelyCauseOf } from "./words.js";
+import { describeSyndrome, durationOf, likelyCauseOf } from "./words.js";
 
 /** From the first RNR NAK of a request until it is accepted. */
 interface Stall extends Moment {
@@ -51,7 +52,7 @@ export class Responses {
     this.stalled += length;
     const text =
       `${this.flow.route.source} had no receive posted for ${stall.request}, and never accepted it: ` +
-      `${countOf(stall.naks, "RNR NAK")} in ${durationOf(length)}. Post receives before the peer sends.`;
+      `${formatCount(stall.naks, "RNR NAK")} in ${durationOf(length)}. Post receives before the peer sends.`;
     this.flow.troubles.add("endless-rnr", stall, () => text, stall.naks);
   }
 
@@ -83,7 +84,7 @@ export class Responses {
     const refusal = `${route.source} refused ${request ?? `the request at PSN ${psn}`}: ${describeSyndrome(syndrome)}.`;
     const place = `PSN ${psn}${request ? `, in ${request}` : ""}`;
     const tellOfGaps = (count: number): string =>
-      `${route.source} sent ${countOf(count, "NAK")} for a PSN sequence error (first: it expected ${place}).`;
+      `${route.source} sent ${formatCount(count, "NAK")} for a PSN sequence error (first: it expected ${place}).`;
     troubles.add(kind, seen, (count) => (kind === "nak" ? refusal : tellOfGaps(count)) + meaning);
   }
 
@@ -110,7 +111,7 @@ export class Responses {
         `${route.source} had no receive posted for ${stall.request}, which stalled for ${durationOf(length)} ` +
         `(${stall.naks} × ${describeSyndrome(stall.syndrome)}).`;
       const total = `${durationOf(this.stalled)} in all, the longest ${durationOf(this.#longestStall)}`;
-      return count === 1 ? first : `${first} ${countOf(count, "stall")} took ${total}.`;
+      return count === 1 ? first : `${first} ${formatCount(count, "stall")} took ${total}.`;
     });
   }
 }

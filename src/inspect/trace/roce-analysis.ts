@@ -1,3 +1,4 @@
+import { formatCount } from "../../base/plural.js";
 import { PATH_MTUS } from "../../core/qp-attributes.js";
 import { GSI_QP_NUM } from "../../providers/roce/gsi-qp.js";
 import { Header, SERVICE_MASK, Service } from "../../wire/opcodes.js";
@@ -6,15 +7,14 @@ import type { Flow, Route } from "./flow.js";
 import { Handshakes } from "./handshakes.js";
 import { CNP_OPCODE, type Sighting } from "./sighting.js";
 import { Timeline } from "./timeline.js";
-import { countOf } from "./words.js";
 
 const MTUS: readonly number[] = PATH_MTUS;
 
 /** What to say of packets that take no part in a flow's sequence. */
 const STRAYS = {
-  "bad-icrc": (count: number): string => `${countOf(count, "packet")} with a bad ICRC`,
-  malformed: (count: number): string => `${countOf(count, "datagram")} to port 4791 that no RoCE packet could be`,
-  congestion: (count: number): string => countOf(count, "congestion notification"),
+  "bad-icrc": (count: number): string => `${formatCount(count, "packet")} with a bad ICRC`,
+  malformed: (count: number): string => `${formatCount(count, "datagram")} to port 4791 that no RoCE packet could be`,
+  congestion: (count: number): string => formatCount(count, "congestion notification"),
 };
 const STRAY_CAUSES = {
   "bad-icrc": "The receiver drops these. Likely cause: damage on the way, or a NAT that rewrites the IP header.",
@@ -78,7 +78,7 @@ export class RoceAnalysis {
     if (flow !== undefined) this.#record(seen, flow);
     if (troubles.recurs(kind)) return;
     const first =
-      seen.headers === "none" ? countOf(seen.length, "byte") : `${seen.name} to QP ${destQpNum}, PSN ${psn}`;
+      seen.headers === "none" ? formatCount(seen.length, "byte") : `${seen.name} to QP ${destQpNum}, PSN ${psn}`;
     const story = `from ${route.source} to ${route.destination} (first: ${first}). ${STRAY_CAUSES[kind]}`;
     troubles.add(kind, seen, (count) => `${STRAYS[kind](count)} went ${story}`);
   }

@@ -1,6 +1,6 @@
+import { formatCount } from "../../base/plural.js";
 import { describeConnection, describeEvent, describeTraffic, nameEnd, overview, timestamp } from "./phrases.js";
 import { type ConnectionReport, type Finding, mostTelling, type Report } from "./report.js";
-import { countOf } from "./words.js";
 
 const MAX_FINDINGS = 20;
 const MAX_CONNECTIONS = 10;
@@ -25,7 +25,7 @@ function connectionLines(connection: ConnectionReport): string[] {
 }
 
 function leftOut(count: number, noun: string): string[] {
-  return count > 0 ? [`And ${countOf(count, `more ${noun}`)}; --json has them all.`] : [];
+  return count > 0 ? [`And ${formatCount(count, `more ${noun}`)}; --json has them all.`] : [];
 }
 
 /** A short report for a terminal, with the findings first. The warnings are left to the caller. */
@@ -33,7 +33,7 @@ export function renderText(report: Report): string {
   const { findings, connections, notes } = report;
   const paragraphs = [
     [
-      findings.length === 0 ? "No findings." : `${countOf(findings.length, "finding")}:`,
+      findings.length === 0 ? "No findings." : `${formatCount(findings.length, "finding")}:`,
       ...findings.slice(0, MAX_FINDINGS).flatMap(findingLines),
       ...leftOut(findings.length - MAX_FINDINGS, "finding"),
     ],

@@ -1,3 +1,4 @@
+import { formatCount } from "../../base/plural.js";
 import type { Frame } from "../../wire/capture-frame.js";
 import { CaptureReader } from "../../wire/capture-reader.js";
 import { IpPacket, IpProtocol, isKnownLinkType } from "../../wire/link-layer.js";
@@ -6,7 +7,6 @@ import { listFindings, type Report, reportConnection } from "./report.js";
 import { RoceAnalysis } from "./roce-analysis.js";
 import { RoceFrames } from "./roce-frames.js";
 import type { Sighting } from "./sighting.js";
-import { countOf } from "./words.js";
 
 export interface TraceOptions {
   /** Is shown each RDMA packet once it has been judged, and must not keep it. */
@@ -144,5 +144,5 @@ export class Trace {
 
 /** A sentence about a count, unless that is zero. */
 function say(count: number, noun: string, sentence: (counted: string) => string): string[] {
-  return count === 0 ? [] : [sentence(countOf(count, noun))];
+  return count === 0 ? [] : [sentence(formatCount(count, noun))];
 }

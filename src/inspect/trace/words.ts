@@ -15,10 +15,6 @@ const NAKS = [
   ["remote operational error", "the responder failed on its own side, as with a receive whose lkey is bad"],
 ] as const;
 
-export function countOf(count: number, noun: string, plural = `${noun}s`): string {
-  return `${count.toLocaleString("en-US")} ${count === 1 ? noun : plural}`;
-}
-
 export function sizeOf(bytes: number): string {
   return bytes < 10_000 ? `${Math.round(bytes)} B` : humanFormat(bytes, { scale: "binary", unit: "B" });
 }
