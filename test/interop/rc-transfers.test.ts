@@ -27,7 +27,8 @@ async function checkTransfers({ requester, responder }, op: "send" | "write" | "
   }
   for (const byteLength of lengths) {
     expect(await requester.completion()).toMatchObject(succeeded(WcOpcode[op]));
-    if (op === "send") expect(await responder.completion()).toEqual({ ...succeeded(WcOpcode.recv), byteLength });
+    if (op === "send")
+      expect(await responder.completion()).toEqual({ ...succeeded(WcOpcode.recv), qpNum: responder.qpNum, byteLength });
   }
   await expectContents(sink, expected);
 }
@@ -68,10 +69,19 @@ describe.each(DIRECTIONS)("%s", (direction) => {
     expect(await requester.perform({ op: "write", remote })).toMatchObject(succeeded(WcOpcode.write));
     expect(await requester.perform({ op: "read", remote })).toMatchObject(succeeded(WcOpcode.read));
     expect(await requester.perform({ op: "send" })).toMatchObject(succeeded(WcOpcode.send));
-    expect(await responder.completion()).toEqual({ ...succeeded(WcOpcode.recv), byteLength: 0 });
+    expect(await responder.completion()).toEqual({
+      ...succeeded(WcOpcode.recv),
+      qpNum: responder.qpNum,
+      byteLength: 0,
+    });
     await requester.post({ op: "writeWithImm", remote, immediate: 7 });
     const received = await responder.completion();
-    expect(received).toEqual({ ...succeeded(WcOpcode.recvWriteWithImm), byteLength: 0, immediate: 7 });
+    expect(received).toEqual({
+      ...succeeded(WcOpcode.recvWriteWithImm),
+      qpNum: responder.qpNum,
+      byteLength: 0,
+      immediate: 7,
+    });
   });
 
   test.for([13, 2501])("a SEND and a WRITE of %i bytes deliver immediate data", async (byteLength) => {
@@ -85,13 +95,23 @@ describe.each(DIRECTIONS)("%s", (direction) => {
 
     const send = { op: "sendWithImm", local, immediate: 0xf1e2d3c4 } as const;
     expect(await requester.perform(send)).toMatchObject(succeeded(WcOpcode.send));
-    expect(await responder.completion()).toEqual({ ...succeeded(WcOpcode.recv), byteLength, immediate: 0xf1e2d3c4 });
+    expect(await responder.completion()).toEqual({
+      ...succeeded(WcOpcode.recv),
+      qpNum: responder.qpNum,
+      byteLength,
+      immediate: 0xf1e2d3c4,
+    });
     await expectContents(inbox, data);
 
     const write = { op: "writeWithImm", local, remote: target.remote, immediate: 0x01020304 } as const;
     expect(await requester.perform(write)).toMatchObject(succeeded(WcOpcode.write));
     const received = await responder.completion();
-    expect(received).toEqual({ ...succeeded(WcOpcode.recvWriteWithImm), byteLength, immediate: 0x01020304 });
+    expect(received).toEqual({
+      ...succeeded(WcOpcode.recvWriteWithImm),
+      qpNum: responder.qpNum,
+      byteLength,
+      immediate: 0x01020304,
+    });
     await expectContents(target, data);
   });
 });

@@ -105,7 +105,8 @@ static void run_line(char *line)
 		arguments[argument_count++] = word;
 	}
 
-	const struct command *command = find_command(verbs_commands) ?: find_command(cm_commands);
+	const struct command *command =
+		find_command(verbs_commands) ?: find_command(request_commands) ?: find_command(cm_commands);
 	if (!command)
 		errx(2, "%s: no such command", command_name);
 	command->run();

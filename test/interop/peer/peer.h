@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include <infiniband/verbs.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -18,7 +19,10 @@ struct command {
 };
 
 /* Each table ends with an empty entry. */
-extern const struct command verbs_commands[], cm_commands[];
+extern const struct command verbs_commands[], request_commands[], cm_commands[];
+
+extern struct ibv_cq *cq;
+extern struct ibv_wc last_completion;
 
 /* Opens the device that the verbs commands use. */
 void open_device(const char *name);

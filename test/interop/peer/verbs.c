@@ -1,18 +1,17 @@
-/* The verbs commands. All objects share one PD and one CQ. */
+/* The commands that make verbs objects. All objects share one PD and one CQ. */
 #include "peer.h"
 
 #include <arpa/inet.h>
-#include <infiniband/verbs.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-enum { PORT = 1, QUEUE_DEPTH = 64, MAX_RD_ATOMIC = 16, POLL_INTERVAL_US = 1000 };
+enum { PORT = 1, QUEUE_DEPTH = 64, MAX_RD_ATOMIC = 16 };
 
 static struct ibv_context *context;
 static struct ibv_pd *pd;
-static struct ibv_cq *cq;
+struct ibv_cq *cq;
 
 void open_device(const char *name)
 {
@@ -53,17 +52,21 @@ static void save_mr(void)
 	CHECK(fclose(file));
 }
 
-/* create_qp type= */
+/* create_qp type= [srq=] [send_ops=] */
 static void create_qp(void)
 {
-	struct ibv_qp_init_attr attr = {
+	struct ibv_qp_init_attr_ex attr = {
 		.qp_type = number("type"),
 		.send_cq = cq,
 		.recv_cq = cq,
 		.cap = { .max_send_wr = QUEUE_DEPTH, .max_recv_wr = QUEUE_DEPTH, .max_send_sge = 1, .max_recv_sge = 1 },
+		.srq = object_or_null("srq"),
 		.sq_sig_all = 1,
+		.pd = pd,
+		.send_ops_flags = number_or("send_ops", 0),
+		.comp_mask = IBV_QP_INIT_ATTR_PD | (number_or("send_ops", 0) ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0),
 	};
-	struct ibv_qp *qp = NONNULL(ibv_create_qp(pd, &attr));
+	struct ibv_qp *qp = NONNULL(ibv_create_qp_ex(context, &attr));
 
 	reply_handle(qp);
 	reply("qp_num", qp->qp_num);
@@ -88,12 +91,13 @@ static void modify_qp(struct ibv_qp_attr *attr, enum ibv_qp_state state, int mas
 	CHECK(ibv_modify_qp(object("qp"), attr, IBV_QP_STATE | mask));
 }
 
-/* connect_rc qp= gid= gid_index= dest_qp_num= rq_psn= sq_psn= path_mtu= timeout= rnr_retry= min_rnr_timer= */
-static void connect_rc(void)
+/* connect qp= access= gid= gid_index= dest_qp_num= rq_psn= sq_psn= path_mtu= timeout= rnr_retry= min_rnr_timer= */
+static void connect_qp(void)
 {
+	bool reliable = ((struct ibv_qp *)object("qp"))->qp_type == IBV_QPT_RC;
 	struct ibv_qp_attr attr = {
 		.port_num = PORT,
-		.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
+		.qp_access_flags = number("access"),
 		.ah_attr = route(),
 		.dest_qp_num = number("dest_qp_num"),
 		.rq_psn = number("rq_psn"),
@@ -109,89 +113,62 @@ static void connect_rc(void)
 
 	modify_qp(&attr, IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
 	modify_qp(&attr, IBV_QPS_RTR,
-		  IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
-			  IBV_QP_MIN_RNR_TIMER);
+		  IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+			  (reliable ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0));
 	modify_qp(&attr, IBV_QPS_RTS,
-		  IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
+		  IBV_QP_SQ_PSN |
+			  (reliable ? IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC : 0));
 }
 
-/* Fills sge from [mr= offset= length=], and returns how many SGEs the request has. */
-static int local_memory(struct ibv_sge *sge)
+/* activate_ud qp= qkey= */
+static void activate_ud(void)
 {
-	struct ibv_mr *mr = object_or_null("mr");
+	struct ibv_qp_attr attr = { .port_num = PORT, .qkey = number("qkey") };
 
-	if (!mr)
-		return 0;
-	*sge = (struct ibv_sge){ (uintptr_t)mr->addr + number("offset"), number("length"), mr->lkey };
-	return 1;
+	modify_qp(&attr, IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
+	modify_qp(&attr, IBV_QPS_RTR, 0);
+	modify_qp(&attr, IBV_QPS_RTS, IBV_QP_SQ_PSN);
 }
 
-/* post_recv qp= [mr= offset= length=] */
-static void post_recv(void)
+/* create_ah gid= gid_index= */
+static void create_ah(void)
 {
-	struct ibv_sge sge;
-	struct ibv_recv_wr *bad, wr = { .sg_list = &sge, .num_sge = local_memory(&sge) };
+	struct ibv_ah_attr attr = route();
 
-	CHECK(ibv_post_recv(object("qp"), &wr, &bad));
+	reply_handle(NONNULL(ibv_create_ah(pd, &attr)));
 }
 
-/* post_send qp= opcode= [mr= offset= length=] [immediate=] [address= rkey=] [compare_add= swap=] */
-static void post_send(void)
+/* create_ah_from_wc mr=: for the last completion, whose GRH is at the start of the region. */
+static void create_ah_from_wc(void)
 {
-	struct ibv_sge sge;
-	struct ibv_send_wr *bad, wr = {
-		.opcode = number("opcode"),
-		.sg_list = &sge,
-		.num_sge = local_memory(&sge),
-		.imm_data = htonl(number_or("immediate", 0)),
-	};
+	struct ibv_mr *mr = object("mr");
 
-	switch (wr.opcode) {
-	case IBV_WR_RDMA_WRITE:
-	case IBV_WR_RDMA_WRITE_WITH_IMM:
-	case IBV_WR_RDMA_READ:
-		wr.wr.rdma.remote_addr = number("address");
-		wr.wr.rdma.rkey = number("rkey");
-		break;
-	case IBV_WR_ATOMIC_CMP_AND_SWP:
-	case IBV_WR_ATOMIC_FETCH_AND_ADD:
-		wr.wr.atomic.remote_addr = number("address");
-		wr.wr.atomic.rkey = number("rkey");
-		wr.wr.atomic.compare_add = number("compare_add");
-		wr.wr.atomic.swap = number_or("swap", 0);
-		break;
-	default:
-		break;
-	}
-	CHECK(ibv_post_send(object("qp"), &wr, &bad));
+	reply_handle(NONNULL(ibv_create_ah_from_wc(pd, &last_completion, mr->addr, PORT)));
 }
 
-/* poll_cq: waits for one completion. */
-static void poll_cq(void)
+/* create_srq */
+static void create_srq(void)
 {
-	struct ibv_wc wc;
-	int count;
+	struct ibv_srq_init_attr attr = { .attr = { .max_wr = QUEUE_DEPTH, .max_sge = 1 } };
 
-	while ((count = ibv_poll_cq(cq, 1, &wc)) == 0)
-		usleep(POLL_INTERVAL_US);
-	if (count < 0)
-		fail("ibv_poll_cq");
-	reply("status", wc.status);
-	if (wc.status != IBV_WC_SUCCESS)
-		return;
-	reply("opcode", wc.opcode);
-	reply("byte_len", wc.byte_len);
-	if (wc.wc_flags & IBV_WC_WITH_IMM)
-		reply("immediate", ntohl(wc.imm_data));
+	reply_handle(NONNULL(ibv_create_srq(pd, &attr)));
+}
+
+/* alloc_mw type= */
+static void alloc_mw(void)
+{
+	reply_handle(NONNULL(ibv_alloc_mw(pd, number("type"))));
 }
 
 const struct command verbs_commands[] = {
 	{ "reg_mr", reg_mr },
 	{ "save_mr", save_mr },
 	{ "create_qp", create_qp },
-	{ "connect_rc", connect_rc },
-	{ "post_recv", post_recv },
-	{ "post_send", post_send },
-	{ "poll_cq", poll_cq },
+	{ "connect", connect_qp },
+	{ "activate_ud", activate_ud },
+	{ "create_ah", create_ah },
+	{ "create_ah_from_wc", create_ah_from_wc },
+	{ "create_srq", create_srq },
+	{ "alloc_mw", alloc_mw },
 	{ 0 },
 };

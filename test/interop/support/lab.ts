@@ -40,8 +40,8 @@ export function host(command: string, ...args: string[]) {
     return stdout;
   }
 
-  async function says(pattern: RegExp): Promise<void> {
-    await eventually(() => expect(output.stderr).toMatch(pattern));
+  async function says(pattern: RegExp, stream: keyof typeof output = "stderr"): Promise<void> {
+    await eventually(() => expect(output[stream]).toMatch(pattern));
   }
 
   return { child, result, succeeds, says };

@@ -3,7 +3,7 @@ import { expect } from "vitest";
 import { IPV4, type Network } from "./lab.js";
 import { openLinuxSide } from "./linux-side.js";
 import { openOurSide } from "./our-side.js";
-import type { ConnectOptions, Local, Qp, Region, Request, Side } from "./side.js";
+import type { ConnectOptions, Local, Qp, QpOptions, Region, Request, Side } from "./side.js";
 
 export const DIRECTIONS = ["softverbs to Linux", "Linux to softverbs"] as const;
 export type Direction = (typeof DIRECTIONS)[number];
@@ -15,27 +15,48 @@ const FIRST_PSNS = { requester: 0xfffffd, responder: 0xfffffa };
 
 export interface PairOptions extends Partial<Omit<ConnectOptions, "sqPsn">> {
   readonly network?: Network;
+  readonly type?: "rc" | "uc";
 }
 
-/** A side with its connected QP. */
-async function withQp(side: Side) {
-  const qp: Qp = await side.createQp();
-  const { address, register, completion } = side;
-  const perform = (request: Request) => qp.post(request).then(completion);
-  return { ...qp, address, register, completion, perform };
+/** A side with one of its QPs. */
+export async function withQp(side: Side, options?: QpOptions) {
+  const qp: Qp = await side.createQp(options);
+  const perform = (request: Request) => qp.post(request).then(side.completion);
+  return { ...side, ...qp, perform };
 }
 
-/** An RC connection between softverbs and rxe. `device` is softverbs's, whichever role it has. */
-export async function connectPair(direction: Direction, { network = IPV4, ...given }: PairOptions = {}) {
+type End = Awaited<ReturnType<typeof withQp>>;
+
+/** softverbs and rxe, the one that the direction starts from first. */
+export async function openSides(direction: Direction, network = IPV4) {
   const linux = openLinuxSide(network);
   const ours = await openOurSide(network);
-  const sides = direction === "softverbs to Linux" ? [ours, linux] : [linux, ours];
-  const [requester, responder] = await Promise.all(sides.map(withQp));
+  return { ours, sides: direction === "softverbs to Linux" ? [ours, linux] : [linux, ours] };
+}
+
+export async function connectEnds(requester: End, responder: End, given: Partial<ConnectOptions> = {}): Promise<void> {
   const options = { pathMtu: 1024, rnrRetry: 7, minRnrTimer: 18, ...given } as const;
-  const endpoint = ({ address, qpNum }: typeof requester, psn: number) => ({ address, qpNum, psn });
+  const endpoint = ({ address, qpNum }: End, psn: number) => ({ address, qpNum, psn });
   await requester.connect(endpoint(responder, FIRST_PSNS.responder), { ...options, sqPsn: FIRST_PSNS.requester });
   await responder.connect(endpoint(requester, FIRST_PSNS.requester), { ...options, sqPsn: FIRST_PSNS.responder });
-  return { requester, responder, device: ours.device };
+}
+
+/** A connection between softverbs and rxe. `ours` and `device` are softverbs's, whichever role it has. */
+export async function connectPair(direction: Direction, { network, type, ...given }: PairOptions = {}) {
+  const { ours, sides } = await openSides(direction, network);
+  const [requester, responder] = await Promise.all(sides.map((side) => withQp(side, { type })));
+  await connectEnds(requester, responder, given);
+  return { requester, responder, ours, device: ours.device };
+}
+
+export const QKEY = 0x11223344;
+
+/** A UD QP on each side, and the way from the first to the second. */
+export async function datagramPair(direction: Direction, network = IPV4) {
+  const { sides } = await openSides(direction, network);
+  const [sender, receiver] = await Promise.all(sides.map((side) => withQp(side, { type: "ud" })));
+  await Promise.all([sender.activate(QKEY), receiver.activate(QKEY)]);
+  return { sender, receiver, to: { ah: await sender.createAh(receiver.address), qpNum: receiver.qpNum, qkey: QKEY } };
 }
 
 export function part(region: Region, offset = 0, length = region.remote.length - offset): Local {
