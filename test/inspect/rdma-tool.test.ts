@@ -69,7 +69,7 @@ describe.runIf(hasTools("rdma", "cc", "/usr/include/rdma/rdma_cma.h"))("stock rd
     expect(await show(`cm_id lqpn ${facts.client} state CONNECT`)).toMatchObject([{ "dst-addr": "127.0.0.1:7174" }]);
     const [srq] = await show("srq");
     expect(srq).toMatchObject({ srqn: 1, type: "BASIC", pdn: 2, ...owner });
-    expect(srq.lqpn.match(/\d+/g).map(Number).sort()).toEqual([facts.client, facts.server].sort());
+    expect(String(srq.lqpn).match(/\d+/g).map(Number).sort()).toEqual([facts.client, facts.server].sort());
   });
 
   test("lists 100,000 MRs", { timeout: 240_000 }, async () => {
