@@ -4,6 +4,8 @@ export default defineConfig({
   // Node 20 cannot parse `using`.
   oxc: { target: "es2022" },
   test: {
+    // By default one core is left idle, which on a two-core machine is half of it.
+    maxWorkers: "100%",
     projects: [
       {
         extends: true,

@@ -50,7 +50,10 @@ describe.runIf(hasTools("ib_write_bw"))("perftest", () => {
 
 test.runIf(hasTools("qperf"))("qperf", async () => {
   const tests = ["rc_bw", "rc_lat", "rc_rdma_read_bw", "rc_rdma_write_lat", "rc_fetch_add_mr", "ver_rc_compare_swap"];
-  const output = await runPair("qperf -lp $PORT", `qperf 127.0.0.1 -lp $PORT -cm1 -t 1 ${tests.join(" ")} quit`);
+  const output = await runPair("qperf -lp $PORT", `qperf 127.0.0.1 -lp $PORT -cm1 -t 1 ${tests.join(" ")} quit`, {
+    // It deallocates a PD that is still in use, which Linux refuses too.
+    flags: ["--quiet"],
+  });
   expect(output.match(/(bw|latency|msg_rate) += /g)).toHaveLength(tests.length);
 });
 
@@ -64,3 +67,11 @@ test.runIf(hasTools("ucx_perftest")).each(["tag_bw", "ucp_put_bw"])("ucx_perftes
   const output = await runPair("ucx_perftest -p $PORT", client, { env: { UCX_TLS: "rc_verbs,ud_verbs" } });
   expect(output).toMatch(/^Final: +200 /m);
 });
+
+test.runIf(hasTools("ib_send_lat"))(
+  "a QP that is refused for good is explained, unlike libfabric's probes",
+  async () => {
+    const failure = await runTwins("ib_send_lat -F -I 1000 -p $PORT").catch((error) => error);
+    expect(failure.message).toMatch(/softverbs: .*ibv_create_qp: maxInlineData is 1000, past the limit of 512/);
+  },
+);

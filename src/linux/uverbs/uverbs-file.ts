@@ -9,6 +9,7 @@ import { deviceCommands, queryDeviceExtended } from "./device-commands.js";
 import { Doorbells } from "./doorbells.js";
 import { memoryCommands } from "./memory-commands.js";
 import { createQpExtended, qpCommands } from "./qp-commands.js";
+import { Refusals } from "./refusals.js";
 import { srqCommands } from "./srq-commands.js";
 import { UserContext } from "./user-context.js";
 
@@ -19,15 +20,10 @@ const HANDLERS = new Map<number, Handler | undefined>([
   [EXTENDED_COMMAND + Command.CREATE_QP, createQpExtended],
 ]);
 
-/** Such as "ibv_modify_qp". */
-function verbOf(command: number): string {
-  const [name = "COMMAND"] = Object.entries(Command).find(([, code]) => code === command) ?? [];
-  return `ibv_${name.toLowerCase()}`;
-}
-
 /** /dev/infiniband/uverbs0, through its write() interface. */
 class UverbsFile implements DeviceFile {
   readonly #doorbells: Doorbells;
+  readonly #refusals: Refusals;
   /** From GET_CONTEXT on. */
   #user: UserContext | undefined;
 
@@ -35,6 +31,7 @@ class UverbsFile implements DeviceFile {
     private readonly opener: Opener,
     call: Call,
   ) {
+    this.#refusals = new Refusals(opener);
     this.#doorbells = new Doorbells(call, (handle) => this.#user?.qps.find(handle)?.object.ringDoorbell());
   }
 
@@ -50,13 +47,15 @@ class UverbsFile implements DeviceFile {
       this.#getContext(call, body, room);
       return;
     }
+    const verb = command & ~EXTENDED_COMMAND;
     const handler = HANDLERS.get(command);
     if (handler === undefined) throw new Errno("EOPNOTSUPP");
     if (this.#user === undefined) throw new Errno("EINVAL");
     try {
       handler({ user: this.#user, call, body, room });
+      this.#refusals.succeeded(verb);
     } catch (error) {
-      if (isRdmaError(error)) this.opener.explain(`${verbOf(command)}: ${error.message}`);
+      if (isRdmaError(error)) this.#refusals.refused(verb, error.message);
       throw error;
     }
   }
@@ -71,6 +70,7 @@ class UverbsFile implements DeviceFile {
   }
 
   close(): void {
+    this.#refusals.flush();
     this.#user?.close();
     this.#doorbells.release();
   }
