@@ -44,13 +44,13 @@ export const COUNTERS = {
 export type CounterName = keyof typeof COUNTERS;
 export type Counters = Record<CounterName, number>;
 
-const NAMES = Object.keys(COUNTERS) as CounterName[];
-const ZEROES = Object.fromEntries(NAMES.map((name) => [name, 0])) as Counters;
+export const COUNTER_NAMES = Object.keys(COUNTERS) as CounterName[];
+const ZEROES = Object.fromEntries(COUNTER_NAMES.map((name) => [name, 0])) as Counters;
 
 export function createCounters(): Counters {
   return { ...ZEROES };
 }
 
 export function addCounters(total: Counters, part: Counters): void {
-  for (const name of NAMES) total[name] += part[name];
+  for (const name of COUNTER_NAMES) total[name] += part[name];
 }

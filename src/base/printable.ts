@@ -1,4 +1,7 @@
 /** Text from a user or a peer, with its control characters spelt out so that a terminal does not obey them. */
 export function printable(text: string): string {
-  return text.replace(/\p{Cc}/gu, (character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, "0")}`);
+  return text.replace(/[\p{Cc}\p{Bidi_Control}]/gu, (character) => {
+    const code = character.charCodeAt(0).toString(16).padStart(2, "0");
+    return `\\${code.length === 2 ? "x" : "u"}${code}`;
+  });
 }

@@ -115,18 +115,18 @@ export function explain(cause: Cause): string {
     case "receiveTooSmall":
       return `a SEND of ${cause.atLeast} bytes or more met a receive of ${cause.capacity}; post larger receives`;
     case "unexpectedOpcode":
-      return `the peer sent ${cause.opcode} ${cause.during ? `in the middle of a ${cause.during}` : "between messages"}`;
+      return `the requester sent ${cause.opcode} ${cause.during ? `in the middle of a ${cause.during}` : "between messages"}`;
     case "notEnabled":
-      return `the peer sent ${cause.opcode}, but the QP's access attribute lacks ${accessNames(cause.right)}`;
+      return `the requester sent ${cause.opcode}, but the responder's access attribute lacks ${accessNames(cause.right)}`;
     case "badPayloadLength":
       return (
-        `the peer sent ${cause.opcode} with ${count(cause.length, "byte")}, which does not fit its message at ` +
+        `the requester sent ${cause.opcode} with ${count(cause.length, "byte")}, which does not fit its message at ` +
         `path MTU ${cause.pathMtu}; check that both QPs have the same path MTU`
       );
     case "misaligned":
-      return `the peer sent an atomic operation for address ${hex(cause.address)}, which is not a multiple of 8`;
+      return `the requester sent an atomic operation for address ${hex(cause.address)}, which is not a multiple of 8`;
     case "tooManyReads":
-      return `the peer has more READs and atomics in flight than this QP's maxDestRdAtomic of ${cause.limit}`;
+      return `the requester has more READs and atomics in flight than the responder's maxDestRdAtomic of ${cause.limit}`;
     case "tooLong":
       return `a message of ${cause.length} bytes is past the limit of ${cause.limit}`;
     case "malformed":

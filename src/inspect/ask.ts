@@ -1,12 +1,14 @@
 // The client of a device's socket. That may be a stranger's, so nothing in an answer is taken on trust.
+
 import { connect } from "node:net";
 import { addAbortSignal } from "node:stream";
 import * as v from "valibot";
-import { COUNTERS, type CounterName } from "../base/counters.js";
+import { COUNTER_NAMES, type CounterName } from "../base/counters.js";
 import type { Request } from "./answer.js";
 import { TRACKED_KINDS } from "./census.js";
 import type { ResourceQuery } from "./resources.js";
 import type { DeviceStatistics, QpStatistics } from "./statistics.js";
+import { isCountedByQp } from "./statistics.js";
 
 const IDLE_MILLISECONDS = 5000;
 const ANSWER_MILLISECONDS = 120_000;
@@ -21,9 +23,12 @@ const Resource = v.objectWithRest(
   v.union([Whole, Text, v.pipe(v.array(Text), v.maxLength(16))]),
 );
 /** Another version may know other counters. */
-const Counters = v.object(v.entriesFromList(Object.keys(COUNTERS) as CounterName[], v.optional(Whole, 0)));
+const countersOf = <Name extends CounterName>(names: Name[]) =>
+  v.object(v.entriesFromList(names, v.optional(Whole, 0)));
+const Counters = countersOf(COUNTER_NAMES);
+const QpCounters = countersOf(COUNTER_NAMES.filter(isCountedByQp));
 const Totals = v.object({ counters: Counters, resources: v.object(v.entriesFromList(TRACKED_KINDS, Whole)) });
-const Qp = v.object({ qpNum: Whole, pid: Whole, command: Text, counters: Counters });
+const Qp = v.object({ qpNum: Whole, pid: Whole, command: Text, counters: QpCounters });
 
 /** `pid` is that of the process in which the device runs. */
 export type DeviceIdentity = v.InferOutput<typeof Identity>;

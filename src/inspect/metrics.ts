@@ -69,7 +69,7 @@ function defineMetrics({ Counter, Gauge }: Client, registry: Registry): Set<Sour
     define(`softverbs_qp_${name}_total`, help, QP_LABELS, (report) =>
       (report.qps ?? []).map(({ qpNum, pid, command, counters }) => [
         { ...labelsOf(report), qp: qpNum, pid, command: printable(command) },
-        counters[name],
+        counters[name] ?? 0,
       ]),
     );
   }

@@ -28,7 +28,8 @@ export interface QpStatistics {
   readonly qpNum: number;
   readonly pid: number;
   readonly command: string;
-  readonly counters: Counters;
+  /** Only those that are counted by QP. */
+  readonly counters: Partial<Counters>;
 }
 
 export function deviceStatistics(provider: Provider): DeviceStatistics {
@@ -38,6 +39,7 @@ export function deviceStatistics(provider: Provider): DeviceStatistics {
 
 export function* qpStatistics(provider: Provider): Generator<QpStatistics> {
   for (const { qpNum, context, counters } of walk(provider.registry, "qp")) {
-    yield { qpNum, pid: context.owner.pid, command: context.owner.command, counters };
+    const own = Object.entries(counters).filter(([name]) => isCountedByQp(name as CounterName));
+    yield { qpNum, pid: context.owner.pid, command: context.owner.command, counters: Object.fromEntries(own) };
   }
 }

@@ -87,6 +87,7 @@ describe("a library's device", () => {
     expect((await list(name, "mr"))[0].resources.length).toBe(100_000);
     await device.close();
     expect(await runCli("res", "--device", name)).toMatchObject({
+      status: 1,
       stdout: "",
       stderr: expect.stringContaining("No device has"),
     });

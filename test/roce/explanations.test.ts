@@ -164,3 +164,19 @@ test("a transfer that only meets ordinary loss says nothing", async () => {
   a.qp.postWrite(1, a.mr, 0, 1 << 18, b.mr.remote, 0);
   expect([a.statuses(1), await heard()]).toEqual([[WcStatus.success], []]);
 });
+
+test("a request that will wait forever, since its timeout is 0, is explained", async () => {
+  const stalls = listenTo("stall");
+  const { simulator, a, b } = await connectedPair({ addresses: ["10.0.0.1", "10.0.0.1"], connect: { timeout: 0 } });
+  b.qp.close();
+  a.qp.postSend(1, a.mr, 0, 8);
+  simulator.advance(60_000);
+  expect(await stalls()).toEqual([expect.stringMatching(/has waited 2.0 s .* that QP has been destroyed/)]);
+});
+
+test("a first PSN that is one behind, which would lose a message in silence, is explained", async () => {
+  const drops = listenTo("drop");
+  const { send } = await scriptedPeer();
+  send("SEND Only", { psn: 99 });
+  expect(await drops()).toEqual([expect.stringMatching(/PSN 99 where that QP expects 100/)]);
+});

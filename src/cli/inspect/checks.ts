@@ -102,7 +102,7 @@ function deviceChecks(): Check[] {
     {
       name: `UDP port ${ROCE_PORT}`,
       attempt: () => tryUdp("127.0.0.1", ROCE_PORT).then(() => "it is free on 127.0.0.1"),
-      cure: `if \`ss -uap 'sport = ${ROCE_PORT}'\` shows a run of yours, none is needed; otherwise give --address 127.0.0.2`,
+      cure: `if \`ss -uap 'sport = ${ROCE_PORT}'\` shows a run of yours, none is needed; otherwise check that lo is up, or give --address 127.0.0.2`,
     },
     {
       name: "IPv6 loopback",

@@ -31,6 +31,7 @@ function formatReport(report: Found<ResourceReport>): string {
 
 export async function showResources(query: ResourceQuery, device: string | undefined, json: boolean): Promise<void> {
   const reports = await askDevices((socket) => askForResources(socket, query, device));
+  if (reports.length === 0 && device !== undefined) throw new Error(noDevices(device));
   if (reports.length === 0) printNote(noDevices(device));
   if (json) printResult(formatJson(reports));
   else if (reports.length > 0) printResult(reports.map(formatReport).join("\n\n"));

@@ -3,7 +3,6 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { COUNTERS, type CounterName, type Counters } from "../../base/counters.js";
 import { askForStatistics, type StatisticsReport } from "../../inspect/ask.js";
 import { formatMetrics } from "../../inspect/metrics.js";
-import { isCountedByQp } from "../../inspect/statistics.js";
 import { printable, printNote, printResult } from "../output.js";
 import type { StatFlags } from "../stat.js";
 import { askDevices, type Found, noDevices, titleOf } from "./devices.js";
@@ -18,17 +17,13 @@ function entriesOf(counters: Partial<Counters>): [CounterName, number][] {
   return Object.entries(counters) as [CounterName, number][];
 }
 
-function ofQp(counters: Counters): Partial<Counters> {
-  return Object.fromEntries(entriesOf(counters).filter(([name]) => isCountedByQp(name)));
-}
-
 function toReading(reports: readonly Found<StatisticsReport>[]): Reading {
   return new Map(
     reports.flatMap((report) => [
       [titleOf(report), report.counters] as const,
       ...(report.qps ?? []).map(
         ({ qpNum, command, pid, counters }) =>
-          [`QP ${qpNum} of ${printable(command)} (pid ${pid}) on ${titleOf(report)}`, ofQp(counters)] as const,
+          [`QP ${qpNum} of ${printable(command)} (pid ${pid}) on ${titleOf(report)}`, counters] as const,
       ),
     ]),
   );

@@ -16,7 +16,7 @@ export async function tryUdp(address: string, port: number): Promise<void> {
   const socket = createSocket(isIPv6(address) ? "udp6" : "udp4");
   try {
     await once(socket.bind(port, address), "listening", { signal });
-    socket.send("?", socket.address().port, address);
+    socket.send("?", socket.address().port, address, (error) => error && socket.emit("error", error));
     await once(socket, "message", { signal });
   } finally {
     socket.close();

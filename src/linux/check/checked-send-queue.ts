@@ -1,3 +1,4 @@
+import type { Counters } from "../../base/counters.js";
 import type { ProviderQp } from "../../core/provider.js";
 import type { WorkQueue } from "../../core/queues.js";
 import { joinWords, Segment } from "../../core/segment.js";
@@ -28,8 +29,9 @@ export interface SendQueueOwner {
 
 /** Stands between a program's send queue and the engine. Finds changed buffers, and too many unsignalled requests. */
 export class CheckedSendQueue implements WorkQueue {
-  /** By the number of requests that were ever posted before theirs, which is what the next four count too. */
+  /** By the number of requests that were ever posted before theirs, which is what the fields below count too. */
   readonly #snapshots = new Map<number, readonly Snapshot[]>();
+  readonly #countsAtPost = new Map<number, Pick<Counters, "rdma_recvs" | "rcvd_rnr_err">>();
   #retired = 0;
   #released = 0;
   #examined = 0;
@@ -56,10 +58,9 @@ export class CheckedSendQueue implements WorkQueue {
     this.posted.load(index, into);
   }
 
-  /** The answer to an unsignalled request may overtake its ACK, and a program may rightly act on that. */
   retire(): void {
-    this.posted.load(0, request);
-    if (this.#isSending && this.#isSignalled(request)) this.#compare(this.#retired);
+    if (this.#isSending && this.#hadToStayUntouched(this.#retired)) this.#compare(this.#retired);
+    this.#countsAtPost.delete(this.#retired);
     this.#snapshots.delete(this.#retired++);
     this.posted.retire();
   }
@@ -87,6 +88,17 @@ export class CheckedSendQueue implements WorkQueue {
     return this.owner.signalAll || (flags & SendFlags.signaled) !== 0;
   }
 
+  /**
+   * The peer's reply may overtake an ACK, and a program may rightly act on that. Without a completion to wait for, it
+   * may have learnt of the arrival in yet other ways; but not while the peer was refusing the request.
+   */
+  #hadToStayUntouched(ordinal: number): boolean {
+    const [before, now] = [this.#countsAtPost.get(ordinal), this.owner.qp().counters];
+    if (before?.rdma_recvs !== now.rdma_recvs) return false;
+    this.posted.load(0, request);
+    return this.#isSignalled(request) || before.rcvd_rnr_err !== now.rcvd_rnr_err;
+  }
+
   #examine(ordinal: number): void {
     this.posted.load(ordinal - this.#retired, request);
     this.#checkRoom();
@@ -99,6 +111,8 @@ export class CheckedSendQueue implements WorkQueue {
       checksum: this.owner.regions.checksum(sge),
     }));
     this.#snapshots.set(ordinal, snapshots);
+    const { rdma_recvs, rcvd_rnr_err } = this.owner.qp().counters;
+    this.#countsAtPost.set(ordinal, { rdma_recvs, rcvd_rnr_err });
   }
 
   /** Our ring frees a slot at its ACK. A NIC frees it at the next signalled completion, which here can never come. */

@@ -5,7 +5,7 @@ import { bytesBetween, type Segment } from "../../core/segment.js";
 import { ProcessMemory } from "../process-memory.js";
 import { firstHole, mappingsOf, type Span } from "./mappings.js";
 
-/** So much of each SGE is compared, which bounds how long one request can hold up the device. */
+/** So much of each end of an SGE is compared, which bounds how long one request can hold up the device. */
 const COMPARED_BYTES = 2 ** 20;
 /** After a survey, doorbells go without one for so many times as long as it took. */
 const REST_PER_SURVEY = 10;
@@ -69,8 +69,13 @@ export class Regions {
     if (mr === undefined) return undefined;
     const offset = bytesBetween(mr.range, sge);
     if (offset < 0 || offset + sge.length > mr.range.length) return undefined;
-    const bytes = peek(mr.memory, offset, Math.min(sge.length, COMPARED_BYTES));
-    return bytes && crc32(bytes);
+    const length = Math.min(sge.length, COMPARED_BYTES);
+    const head = peek(mr.memory, offset, length);
+    if (head === undefined) return undefined;
+    const ofHead = crc32(head);
+    if (length === sge.length) return ofHead;
+    const tail = peek(mr.memory, offset + sge.length - length, length);
+    return tail && crc32(tail, ofHead);
   }
 
   #checkMapped(mr: ProviderMr, pinned: Pinned, mappings: readonly Span[]): void {

@@ -11,11 +11,13 @@ import type { RunSettings, ToRun } from "./control.js";
 const EXPLANATIONS_PER_PERIOD = 10;
 const PERIOD_MILLISECONDS = 5000;
 const MAX_EXPLANATION_LENGTH = 4000;
+const MAX_FINDINGS = 50;
 
 /** One `softverbs run`, as the daemon knows it. Its programs may outlive it. */
 export class Run {
   readonly #explained = new Set<string>();
   #withheld = 0;
+  #findings = 0;
   #period: NodeJS.Timeout | undefined;
 
   constructor(
@@ -32,6 +34,12 @@ export class Run {
     }
     this.#explained.add(text);
     this.tell({ type: "note", text: text.slice(0, MAX_EXPLANATION_LENGTH) });
+  }
+
+  report(finding: string): void {
+    if (++this.#findings <= MAX_FINDINGS) this.tell({ type: "finding", text: finding });
+    if (this.#findings === MAX_FINDINGS + 1)
+      this.tell({ type: "finding", text: "check: further findings are not shown" });
   }
 
   endPeriod(): void {
@@ -79,7 +87,7 @@ export class Program implements Opener {
   }
 
   report(finding: string): void {
-    this.run.tell({ type: "finding", text: `${this.command} (pid ${this.pid}): check: ${finding}` });
+    this.run.report(`${this.command} (pid ${this.pid}): check: ${finding}`);
   }
 
   checkReaches(destination: IpAddress): void {

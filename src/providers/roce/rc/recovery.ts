@@ -22,7 +22,7 @@ const MAX_RNR_BACKOFF = 50;
 type Mode = "flowing" | "rnrWait" | "probe" | "probed" | "stopped";
 
 /**
- * Decides when to send again, and when to give up. One timer serves three deadlines, which is why an RNR wait
+ * Decides when to send again, and when to give up. One timer serves all deadlines, which is why an RNR wait
  * cannot be cut short by the others: the RNR wait; the QP's `timeout`, which uses up a retry; and the much shorter
  * one that the measured round trip suggests, which does not.
  */
@@ -137,7 +137,11 @@ export class Recovery {
     if (this.#stallAt === NOT_WAITING) this.#stallAt = now + STALL;
     if (this.#timeoutAt === NEVER) this.#timeoutAt = now + this.#timeout;
     if (this.#overdueAt === NEVER) this.#overdueAt = now + this.side.peer.patience * 2 ** this.#backoff;
-    this.#timers.setAt(this.#timer, Math.min(this.#timeoutAt, this.#overdueAt));
+    this.#arm();
+  }
+
+  #arm(): void {
+    this.#timers.setAt(this.#timer, Math.min(this.#timeoutAt, this.#overdueAt, this.#stallAt));
   }
 
   #stopWaiting(): void {
@@ -154,11 +158,13 @@ export class Recovery {
       qp.counters.ack_timeout++;
       peer.silent();
       this.#retry("probe");
+    } else if (this.#timers.now < this.#overdueAt) {
+      this.#arm();
     } else {
       this.#silent = true;
       this.#backoff++;
       this.#overdueAt = NEVER;
-      this.#timers.setAt(this.#timer, this.#timeoutAt);
+      this.#arm();
       peer.silent();
       progress.releaseWindow();
       if (this.#earlyRetry) this.#goBack("probe");

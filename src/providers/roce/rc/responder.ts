@@ -74,7 +74,7 @@ export class Responder extends Sender implements CopyOwner {
   receive(packet: Packet, bytes: Uint8Array): void {
     if (this.#fatal !== undefined) return;
     const ahead = psnDiff(packet.psn, this.#expectedPsn);
-    if (ahead !== 0 && this.#firstMisses >= 0) this.#missFirst(packet);
+    if (ahead !== 0 && this.#firstMisses >= 0) this.#missFirst(packet, ahead < 0);
     if (ahead === 0) this.#takeExpected(packet, bytes);
     else if (ahead < 0) this.#takeDuplicate(packet);
     else this.#takeEarly();
@@ -120,10 +120,13 @@ export class Responder extends Sender implements CopyOwner {
     }
   }
 
-  /** Once may be a lost packet. If the requester comes back to the same PSN, that is where it thinks it starts. */
-  #missFirst(packet: Packet): void {
+  /**
+   * Nothing can be a duplicate yet, so a PSN that is behind is a mistake. One that is ahead may follow a lost packet,
+   * unless the requester keeps coming back to it.
+   */
+  #missFirst(packet: Packet, isBehind: boolean): void {
     if (this.#missedPsn === NONE) this.#missedPsn = packet.psn;
-    if (packet.psn !== this.#missedPsn || ++this.#firstMisses !== MISSES_WORTH_TELLING) return;
+    if (packet.psn !== this.#missedPsn || ++this.#firstMisses !== (isBehind ? 1 : MISSES_WORTH_TELLING)) return;
     const obstacle = { kind: "wrongPsn", psn: packet.psn, expected: this.#expectedPsn } as const;
     this.qp.complain("drop", droppedPacket(packet, this.path.destination, obstacle));
   }
