@@ -1,8 +1,11 @@
 // The daemon's process. A run starts it, with its folder as the one argument.
+import { createRequire } from "node:module";
 import { UnixSocket } from "../../native/unix-socket.js";
 import { LISTENER_FD } from "./control.js";
-import { Daemon } from "./daemon.js";
 import { DaemonFolder } from "./folder.js";
+
+// A run waits for this, and `require` loads a hundred modules a fifth sooner than `import` does.
+const { Daemon }: typeof import("./daemon.js") = createRequire(import.meta.url)("./daemon.js");
 
 const folder = new DaemonFolder(process.argv[2]);
 const daemon = new Daemon(folder, new UnixSocket(LISTENER_FD), () => process.exit());
