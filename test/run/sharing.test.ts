@@ -92,7 +92,7 @@ describe.runIf(hasTools("rping", "stdbuf"))("runs at one address", () => {
   test("keep the daemon for a child that outlives its run", async () => {
     const address = freeAddress();
     const log = join(scratchFolder(), "log");
-    const script = `${serve(7000)} >${log} 2>&1 & until grep -q rdma_listen ${log}; do sleep 0.05; done`;
+    const script = `${serve(7000)} >${log} 2>&1 & until grep -qs rdma_listen ${log}; do sleep 0.05; done`;
     const { result, folder } = await startIdle(at(address), script);
     await result;
     expect((await run(ping(address, 7000), at(address))).status).toBe(0);

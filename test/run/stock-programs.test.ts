@@ -71,7 +71,7 @@ test.runIf(hasTools("ucx_perftest")).each(["tag_bw", "ucp_put_bw"])("ucx_perftes
 test.runIf(hasTools("ib_send_lat"))(
   "a QP that is refused for good is explained, unlike libfabric's probes",
   async () => {
-    const failure = await runTwins("ib_send_lat -F -I 1000 -p $PORT").catch((error) => error);
-    expect(failure.message).toMatch(/softverbs: .*ibv_create_qp: maxInlineData is 1000, past the limit of 512/);
+    const failure = await runTwins("ib_send_lat -F -I 900 -p $PORT").catch((error) => error);
+    expect(failure.message).toMatch(/softverbs: .*ibv_create_qp: maxInlineData is 900, past the limit of 512/);
   },
 );

@@ -1,7 +1,7 @@
 import { askForResources, type ResourceReport, type ResourceRow } from "../../inspect/ask.js";
 import { TRACKED_KINDS } from "../../inspect/census.js";
 import type { ResourceQuery } from "../../inspect/resources.js";
-import { printNote, printResult } from "../output.js";
+import { ExitStatus, printNote, printResult } from "../output.js";
 import { askDevices, type Found, noDevices, titleOf } from "./devices.js";
 import { formatJson, formatTable } from "./format.js";
 
@@ -31,7 +31,7 @@ function formatReport(report: Found<ResourceReport>): string {
 
 export async function showResources(query: ResourceQuery, device: string | undefined, json: boolean): Promise<void> {
   const reports = await askDevices((socket) => askForResources(socket, query, device));
-  if (reports.length === 0 && device !== undefined) throw new Error(noDevices(device));
+  if (reports.length === 0 && device !== undefined) process.exitCode = ExitStatus.failure;
   if (reports.length === 0) printNote(noDevices(device));
   if (json) printResult(formatJson(reports));
   else if (reports.length > 0) printResult(reports.map(formatReport).join("\n\n"));
