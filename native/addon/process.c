@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/file.h>
+#include <unistd.h>
 
 #include "addon.h"
 #include "arguments.h"
@@ -43,7 +44,13 @@ static napi_value lock_file(napi_env env, napi_callback_info info) {
   return NULL;
 }
 
+static napi_value leave_process_group(napi_env env, napi_callback_info info) {
+  (void)info;
+  return setpgid(0, 0) == 0 ? NULL : throw_errno(env, "setpgid", errno);
+}
+
 void export_process(napi_env env, napi_value exports) {
   export_function(env, exports, "ignoreFromTerminal", ignore_from_terminal, NULL);
   export_function(env, exports, "lockFile", lock_file, NULL);
+  export_function(env, exports, "leaveProcessGroup", leave_process_group, NULL);
 }

@@ -49,6 +49,7 @@ export interface Addon {
     pieces: Float64Array,
     count: number,
   ): boolean;
+  leaveProcessGroup(): void;
   lockFile(fd: number): void;
   ignoreFromTerminal(signal: number): void;
   interfaceMtu(name: string): number;

@@ -10,3 +10,8 @@ export function lockFile(fd: number): void {
 export function ignoreFromTerminal(signal: NodeJS.Signals): void {
   requireAddon("softverbs run").ignoreFromTerminal(constants.signals[signal]);
 }
+
+/** Puts this process in a group of its own, out of reach of what is sent to its parent's, but in the same session. */
+export function leaveProcessGroup(): void {
+  requireAddon("softverbs run").leaveProcessGroup();
+}

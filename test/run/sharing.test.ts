@@ -146,6 +146,15 @@ describe.runIf(hasTools("rping", "stdbuf", "ibv_devinfo"))("the daemon", () => {
     expect(readFileSync(`/proc/${daemon}/environ`, "utf8")).not.toContain("LD_PRELOAD");
   });
 
+  test("outlives the process group of the run that started it", async () => {
+    const options = at(freeAddress());
+    const first = await startIdle(options);
+    const server = await startServer(7000, options);
+    process.kill(-first.child.pid, "SIGKILL");
+    await first.result;
+    expect([(await run(ping("127.0.0.1", 7000), options)).status, (await server.result).status]).toEqual([0, 0]);
+  });
+
   test("goes when its run is killed", async () => {
     const { child, folder } = await startIdle({});
     child.kill("SIGKILL");
@@ -196,7 +205,7 @@ describe.runIf(hasTools("rping", "stdbuf", "ibv_devinfo"))("the daemon", () => {
 describe.runIf(hasTools("rping", "stdbuf"))("addresses", () => {
   const both = (host: string, bound?: string) => {
     const log = join(scratchFolder(), "log");
-    return `${serve(7000, bound)} >${log} 2>&1 & until grep -q rdma_listen ${log}; do sleep 0.05; done; sleep 0.2; ${ping(host, 7000)}`;
+    return `${serve(7000, bound)} >${log} 2>&1 & until grep -qs rdma_listen ${log}; do sleep 0.05; done; sleep 0.2; ${ping(host, 7000)}`;
   };
 
   test.each([

@@ -102,7 +102,6 @@ export class Session {
       this.#daemon = spawn(process.execPath, [DAEMON, folder.path], {
         argv0: "softverbs-daemon",
         cwd: "/",
-        detached: true,
         env: daemonEnvironment(),
         stdio: ["ignore", "ignore", log, listener.fd],
       });
