@@ -68,10 +68,10 @@ test.runIf(hasTools("ucx_perftest")).each(["tag_bw", "ucp_put_bw"])("ucx_perftes
   expect(output).toMatch(/^Final: +200 /m);
 });
 
-test.runIf(hasTools("ib_send_lat"))(
+test.runIf(hasTools("ibv_rc_pingpong"))(
   "a QP that is refused for good is explained, unlike libfabric's probes",
   async () => {
-    const failure = await runTwins("ib_send_lat -F -I 900 -p $PORT").catch((error) => error);
-    expect(failure.message).toMatch(/softverbs: .*ibv_create_qp: maxInlineData is 900, past the limit of 512/);
+    const failure = await runTwins("ibv_rc_pingpong -g 0 -r 20000 -p $PORT").catch((error) => error);
+    expect(failure.message).toMatch(/softverbs: .*ibv_create_qp: maxRecvWr is 20000, past the limit of 16384/);
   },
 );
