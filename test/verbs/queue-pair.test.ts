@@ -1,4 +1,5 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
+import type { SoftQp } from "../../src/core/soft-qp.js";
 import { ScatterList, SendFlags, WcStatus } from "../../src/index.js";
 import { connectedPair, openEnd, Simulator } from "../support/simulation.js";
 
@@ -130,3 +131,16 @@ test("a bad post throws at once, naming the argument, and the requests before it
   a.qp.close();
   expect(() => a.qp.postSend(4, a.mr, 0, 8)).toThrow(failure("ERR_RDMA_CLOSED", /QP \d+ is closed/));
 });
+
+test.each(["rc", "uc"] as const)(
+  "a %s QP closed while it waits for a turn never looks at its queues again",
+  async (type) => {
+    const { simulator, a } = await connectedPair({ qp: { type } });
+    const { sendQueue } = a.qp.resource as SoftQp;
+    a.qp.postSend(1, a.mr, 0, 8);
+    a.qp.close();
+    const count = vi.spyOn(sendQueue, "count");
+    simulator.advance(1);
+    expect(count).not.toHaveBeenCalled();
+  },
+);

@@ -3,6 +3,8 @@ export abstract class Sender {
   /** The queue's own bookkeeping. */
   queued = false;
   nextQueued: Sender | undefined = undefined;
+  /** Once set, it gets no more turns, not even one that it is waiting for: its QP's queues may be gone by then. */
+  stopped = false;
 
   /** Sends its fair share. True if it has more to send right now. */
   abstract transmit(): boolean;
@@ -46,6 +48,6 @@ export class RunQueue {
     sender.nextQueued = undefined;
     sender.queued = false;
     this.#length--;
-    if (sender.transmit()) this.add(sender);
+    if (!sender.stopped && sender.transmit()) this.add(sender);
   }
 }

@@ -47,7 +47,6 @@ export class Responder extends Sender implements CopyOwner {
   /** How often a request has come with another PSN than the first expected; NONE once that one has. */
   #firstMisses = 0;
   #missedPsn = NONE;
-  #stopped = false;
 
   constructor(
     private readonly qp: RoceQp,
@@ -94,7 +93,7 @@ export class Responder extends Sender implements CopyOwner {
   transmit(): boolean {
     if (this.#replies.pending) this.#sendReplies();
     // An ACK or NAK that overtook a READ response would tell the requester that the response was lost.
-    if (this.#stopped || this.#replies.pending) return false;
+    if (this.stopped || this.#replies.pending) return false;
     if (this.#fatal !== undefined) this.#fail(this.#expectedPsn, this.#fatal);
     else if (this.#nak !== NONE) this.#sendAcknowledge(this.#expectedPsn, this.#nak);
     else if (this.#ackPsn !== NONE) this.#sendAcknowledge(this.#ackPsn, Syndrome.ack);
@@ -103,7 +102,7 @@ export class Responder extends Sender implements CopyOwner {
   }
 
   stop(): void {
-    this.#stopped = true;
+    this.stopped = true;
     this.#pacer.stop();
   }
 
@@ -223,7 +222,7 @@ export class Responder extends Sender implements CopyOwner {
   }
 
   #sendReplies(): void {
-    while (!this.#stopped) {
+    while (!this.stopped) {
       const broken = this.#replies.transmit();
       if (broken === undefined) return;
       // A stale duplicate may well outlive its region. It is refused, but need not end a healthy connection.

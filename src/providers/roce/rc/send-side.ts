@@ -88,6 +88,7 @@ export class SendSide {
   }
 
   stop(): void {
+    this.requester.stopped = true;
     this.recovery.stop();
     this.progress.releaseWindow();
     this.qp.device.leavePeer(this.path.destination, this.peer);
