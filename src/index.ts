@@ -13,7 +13,8 @@ export {
   resolveService,
   type ServiceOptions,
 } from "./connection/service.js";
-export { RDMA_UDP_QKEY } from "./core/cm.js";
+export type { Capabilities } from "./core/capabilities.js";
+export { type MpaOptions, RDMA_UDP_QKEY } from "./core/cm.js";
 export { WcOpcode, WcStatus } from "./core/completion.js";
 export type { DeviceAttributes, PortAttributes } from "./core/provider.js";
 export type { PathMtu, QpState, QpType } from "./core/qp-attributes.js";

@@ -1,5 +1,6 @@
 import { CmId } from "../verbs/cm-id.js";
 import { openDeviceToward } from "../verbs/device.js";
+import { abortable } from "./abort.js";
 import { Channel } from "./channel.js";
 import { Connection } from "./connection.js";
 import { type ConnectOptions, toSettings } from "./options.js";
@@ -21,7 +22,7 @@ export async function connect(url: string | URL, options: ConnectOptions = {}): 
   let id: CmId | undefined;
   try {
     id = CmId.create(home.pd.device);
-    id.resolve(remote);
+    await abortable(id.resolve(remote), signal);
     const channel = new Channel(id, home, settings);
     await channel.handshake(() => channel.id.connect({ ...settings, privateData, retryCount }), signal);
     return new Connection(channel);

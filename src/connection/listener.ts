@@ -110,7 +110,7 @@ export async function listen(url: string | URL, options: ListenOptions = {}): Pr
   try {
     checkSignal(options.signal);
     id = CmId.create(device);
-    id.listen(local, backlog);
+    await id.listen(local, backlog);
     return new Listener(id, device, placement, settings, options.signal);
   } catch (error) {
     id?.close();

@@ -61,7 +61,7 @@ export async function publishService(
   const local = await resolveUrl(target, device.address, signal);
   const listener = CmId.create(device, "udp");
   try {
-    listener.listen(local, BACKLOG);
+    await listener.listen(local, BACKLOG);
   } catch (error) {
     listener.close();
     throw error;
@@ -94,7 +94,7 @@ export async function resolveService(
   const remote = await resolveUrl(target, pd.device.address, signal);
   checkSignal(signal);
   using id = CmId.create(pd.device, "udp");
-  id.resolve(remote);
+  await abortable(id.resolve(remote), signal);
   const outcome = new Promise<CmIdEvent>((resolve) => {
     id.onEvent = resolve;
   });

@@ -2,11 +2,12 @@ import { invalidArgument } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
 import { IP_CM_HEADER_SIZE, type PortSpace } from "../wire/cm-ip.js";
 import { CM_LAYOUTS } from "../wire/cm-messages.js";
-import type { IpAddress } from "../wire/ip-address.js";
+import type { Endpoint } from "../wire/ip-address.js";
+import type { Failure } from "./completion.js";
 import type { PathMtu, QpChange } from "./qp-attributes.js";
 import type { Resource } from "./resource.js";
 
-export type { PortSpace };
+export type { Endpoint, PortSpace };
 
 /** An "rc" id makes a connection. A "ud" id only finds out which QP serves a port (SIDR). */
 export type CmQpType = "rc" | "ud";
@@ -43,9 +44,14 @@ export function checkPrivateData(
   );
 }
 
-export interface Endpoint {
-  readonly address: IpAddress;
-  readonly port: number;
+/** How our iWARP sets a connection up. Other devices ignore it. */
+export interface MpaOptions {
+  /** Ask for a CRC32c on each frame; true by default. It is on if either side asks. */
+  readonly crc?: boolean;
+  /** For the connecting side; 2 by default. Revision 1 has no IRD and ORD, and no peer-to-peer setup. */
+  readonly revision?: 1 | 2;
+  /** For the connecting side; true by default. Without it, the listener cannot send before it has received. */
+  readonly peerToPeer?: boolean;
 }
 
 /** With whom an id will share its port. */
@@ -69,6 +75,7 @@ export interface ConnectParameters {
   readonly usesSrq: boolean;
   /** For `accept` on a UD id, where of the rest only `qpNum` and `privateData` count. 0 means `RDMA_UDP_QKEY`. */
   readonly qkey?: number;
+  readonly mpa?: MpaOptions;
 }
 
 /** The parameters of a UD id, which has no use for most. */
@@ -80,8 +87,12 @@ export function datagramParameters(privateData: Uint8Array, qpNum = 0): ConnectP
 export type CmEvent =
   | { readonly type: "connectRequest"; readonly id: ProviderCmId; readonly parameters: ConnectParameters }
   | { readonly type: "connectResponse"; readonly parameters: ConnectParameters }
-  /** On the accepting side only: the connecting side is established once it has called `establish`. */
-  | { readonly type: "established" }
+  /**
+   * The connecting side is established once it has called `establish`, and gets no such event. On iWARP it gets this,
+   * with the peer's parameters, in place of "connectResponse".
+   */
+  | { readonly type: "established"; readonly parameters?: ConnectParameters }
+  | { readonly type: "connectError"; readonly error: Error }
   | { readonly type: "rejected"; readonly reason: number; readonly privateData: Uint8Array }
   /** The answer to a UD id's `connect`, which Linux reports as "established". The accepting side gets no event. */
   | {
@@ -92,12 +103,14 @@ export type CmEvent =
     }
   /** The peer was silent, or refused a UD id with this `ib_cm_sidr_status`. */
   | { readonly type: "unreachable"; readonly refusal?: { readonly status: number; readonly privateData: Uint8Array } }
-  | { readonly type: "disconnected"; readonly unanswered?: true }
+  /** On iWARP, `failure` is what broke the connection. */
+  | { readonly type: "disconnected"; readonly unanswered?: true; readonly failure?: Failure }
   | { readonly type: "timewaitExit" };
 
 /**
  * An `rdma_cm_id`, as the kernel offers it to librdmacm: it exchanges messages and never touches a QP.
  * Its owner moves the QP, with the attributes that `qpAttributes` gives. A call in the wrong state throws.
+ * iWARP differs: there the id takes the QP from init to rts itself, and to error when the connection ends.
  */
 export interface ProviderCmId extends Resource {
   /** Called from within the engine, so it must not call back into the device. */
@@ -115,15 +128,15 @@ export interface ProviderCmId extends Resource {
   readonly sharing: PortSharing;
   /** Port 0 takes a free one. An unspecified address stands for all of the device's. */
   bind(local: Endpoint): void;
-  /** Requests past the backlog are dropped, and their senders try again. */
-  listen(backlog: number): void;
+  /** Requests past the backlog wait, or are dropped and sent again. Our RoCE answers at once, with no promise. */
+  listen(backlog: number): void | Promise<void>;
   /**
    * Takes the id of a "connectRequest" out of its listener's backlog, as `rdma_get_cm_event` does. Until it is
    * claimed or answered, it is destroyed along with the listener.
    */
   claim(): void;
   /** Chooses the peer, and binds if that has not been done: `rdma_resolve_addr` and `rdma_resolve_route`. */
-  resolve(remote: Endpoint): void;
+  resolve(remote: Endpoint): void | Promise<void>;
   /** `RDMA_OPTION_ID_ACK_TIMEOUT`: the `timeout` of this side's QP and, when connecting, of the peer's. */
   setAckTimeout(timeout: number): void;
   /** `rdma_init_qp_attr`. As in Linux, a UD id gives the attributes of "init" whatever the state. */

@@ -5,6 +5,8 @@ export interface DeviceLimits {
   /** Requests in one work queue. */
   readonly maxQpWr: number;
   readonly maxSge: number;
+  /** SGEs that one READ can land in. */
+  readonly maxReadSge: number;
   readonly maxInlineData: number;
   /** READs and atomics in flight on one QP, each way. */
   readonly maxRdAtomic: number;
@@ -27,6 +29,7 @@ export const LIMITS: DeviceLimits = Object.freeze({
   maxQp: 65_536,
   maxQpWr: 16_384,
   maxSge: 32,
+  maxReadSge: 32,
   maxInlineData: 512,
   maxRdAtomic: 128,
   maxCq: 131_072,

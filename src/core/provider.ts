@@ -1,5 +1,6 @@
 import type { Counters } from "../base/counters.js";
 import type { IpAddress } from "../wire/ip-address.js";
+import type { Capable } from "./capabilities.js";
 import type { CmQpType, PortSpace, ProviderCmId } from "./cm.js";
 import type { Completion } from "./completion.js";
 import type { DeviceLimits } from "./limits.js";
@@ -10,10 +11,11 @@ import type { Context, Registry, Resource } from "./resource.js";
 import type { Segment } from "./segment.js";
 import type { WorkRequest } from "./work-request.js";
 
-export type Transport = "roce";
+/** Only a system device can be "infiniband". */
+export type Transport = "roce" | "iwarp" | "infiniband";
 
 /** `ibv_device_attr`. */
-export interface DeviceAttributes extends DeviceLimits {
+export interface DeviceAttributes extends DeviceLimits, Capable {
   readonly transport: Transport;
   readonly nodeGuid: bigint;
 }
@@ -136,6 +138,8 @@ export interface ProviderQpOptions {
   readonly srq?: ProviderSrq;
   readonly capacity: QpCapacity;
   readonly signalAll: boolean;
+  /** On our iWARP, a SEND that finds no receive waits in the TCP stream. Other devices ignore this. */
+  readonly waitForReceives?: boolean;
   /** Supplies the queues' memory, in place of the provider's own. */
   readonly createQueues?: (capacity: QpCapacity) => WorkQueues;
   /** Called when the QP enters the error state. It must not call back into the device. */

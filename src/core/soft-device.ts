@@ -2,6 +2,7 @@ import { addCounters, type Counters, createCounters } from "../base/counters.js"
 import type { Random } from "../base/random.js";
 import { Timers } from "../base/timers.js";
 import type { IpAddress } from "../wire/ip-address.js";
+import type { Capabilities } from "./capabilities.js";
 import type { CmQpType, PortSpace, ProviderCmId } from "./cm.js";
 import { Completion } from "./completion.js";
 import { Dma } from "./dma.js";
@@ -14,10 +15,12 @@ import type {
   ProviderPd,
   ProviderQp,
   ProviderQpOptions,
+  Transport,
 } from "./provider.js";
 import type { Route } from "./qp-attributes.js";
 import type { CompletionStore } from "./queues.js";
 import { type Context, Registry } from "./resource.js";
+import { joinWords } from "./segment.js";
 import type { SoftAh } from "./soft-ah.js";
 import { SoftCq } from "./soft-cq.js";
 import { SoftPd } from "./soft-pd.js";
@@ -28,6 +31,13 @@ import { WorkRequest } from "./work-request.js";
 const FIRST_QP_NUM = 0x10;
 const LAST_QP_NUM = 0xfffffe;
 const REMEMBERED_QPS = 1024;
+
+export function softAttributes(transport: Transport, address: IpAddress, capabilities: Capabilities): DeviceAttributes {
+  // A locally administered EUI-64, the same each time the address is used.
+  const nodeGuid = joinWords(0x02000000 | ((address.word1 ^ address.word2) & 0xffffff), address.word3);
+  const maxReadSge = transport === "iwarp" ? 1 : LIMITS.maxReadSge;
+  return Object.freeze({ name: `softverbs-${transport}`, transport, nodeGuid, capabilities, ...LIMITS, maxReadSge });
+}
 
 /** What every transport that we implement ourselves has in common. */
 export abstract class SoftDevice implements Provider {

@@ -1,3 +1,4 @@
+import type { Capability } from "./capabilities.js";
 import { WcOpcode } from "./completion.js";
 import { LIMITS } from "./limits.js";
 import type { QpType } from "./qp-attributes.js";
@@ -15,6 +16,8 @@ export const WrOpcode = {
   invalidate: 7,
   bind: 8,
   sendWithInvalidate: 9,
+  /** Only the kernel's verbs have it, and only iWARP. */
+  readWithInvalidate: 11,
   flush: 14,
   atomicWrite: 15,
   /** Fast registration, which only the kernel's verbs have. */
@@ -59,31 +62,41 @@ export interface Operation {
   readonly atomic: boolean;
   /** It changes keys on this device, and sends nothing. */
   readonly local: boolean;
+  /** What a device must have for it. */
+  readonly needs: Capability | undefined;
 }
 
-function operation(name: string, completesAs: WcOpcode, traits: Partial<Operation> = {}): Operation {
-  return { name, completesAs, qpTypes: ["rc"], fetches: false, atomic: false, local: false, ...traits };
+function operation(name: string, completesAs: WcOpcode, ...traits: Partial<Operation>[]): Operation {
+  const plain = { qpTypes: ["rc"], fetches: false, atomic: false, local: false, needs: undefined };
+  return Object.assign({ name, completesAs, ...plain }, ...traits);
 }
 
 const ON_ALL: Partial<Operation> = { qpTypes: ["rc", "uc", "ud"] };
 const ON_CONNECTED: Partial<Operation> = { qpTypes: ["rc", "uc"] };
+const WITH_IMMEDIATE: Partial<Operation> = { needs: "immediateData" };
+const FETCHES: Partial<Operation> = { fetches: true };
+const ATOMIC: Partial<Operation> = { ...FETCHES, atomic: true, needs: "atomics" };
+const LOCAL: Partial<Operation> = { ...ON_CONNECTED, local: true };
 
 /** The table in ibv_post_send(3). */
 export const OPERATIONS: Readonly<Record<WrOpcode, Operation>> = {
   [WrOpcode.write]: operation("WRITE", WcOpcode.write, ON_CONNECTED),
-  [WrOpcode.writeWithImm]: operation("WRITE with immediate", WcOpcode.write, ON_CONNECTED),
+  [WrOpcode.writeWithImm]: operation("WRITE with immediate", WcOpcode.write, ON_CONNECTED, WITH_IMMEDIATE),
   [WrOpcode.send]: operation("SEND", WcOpcode.send, ON_ALL),
-  [WrOpcode.sendWithImm]: operation("SEND with immediate", WcOpcode.send, ON_ALL),
-  [WrOpcode.sendWithInvalidate]: operation("SEND with invalidate", WcOpcode.send),
-  [WrOpcode.read]: operation("READ", WcOpcode.read, { fetches: true }),
-  [WrOpcode.compareSwap]: operation("compare-and-swap", WcOpcode.compareSwap, { fetches: true, atomic: true }),
-  [WrOpcode.fetchAdd]: operation("fetch-and-add", WcOpcode.fetchAdd, { fetches: true, atomic: true }),
-  [WrOpcode.flush]: operation("FLUSH", WcOpcode.flush, { fetches: true }),
-  [WrOpcode.atomicWrite]: operation("ATOMIC WRITE", WcOpcode.atomicWrite, { fetches: true }),
-  [WrOpcode.invalidate]: operation("local invalidate", WcOpcode.invalidate, { ...ON_CONNECTED, local: true }),
-  [WrOpcode.bind]: operation("window bind", WcOpcode.bind, { ...ON_CONNECTED, local: true }),
+  [WrOpcode.sendWithImm]: operation("SEND with immediate", WcOpcode.send, ON_ALL, WITH_IMMEDIATE),
+  [WrOpcode.sendWithInvalidate]: operation("SEND with invalidate", WcOpcode.send, { needs: "invalidate" }),
+  [WrOpcode.read]: operation("READ", WcOpcode.read, FETCHES),
+  [WrOpcode.readWithInvalidate]: operation("READ with invalidate", WcOpcode.read, FETCHES, {
+    needs: "readWithInvalidate",
+  }),
+  [WrOpcode.compareSwap]: operation("compare-and-swap", WcOpcode.compareSwap, ATOMIC),
+  [WrOpcode.fetchAdd]: operation("fetch-and-add", WcOpcode.fetchAdd, ATOMIC),
+  [WrOpcode.flush]: operation("FLUSH", WcOpcode.flush, FETCHES, { needs: "flush" }),
+  [WrOpcode.atomicWrite]: operation("ATOMIC WRITE", WcOpcode.atomicWrite, FETCHES, { needs: "atomicWrite" }),
+  [WrOpcode.invalidate]: operation("local invalidate", WcOpcode.invalidate, LOCAL, { needs: "invalidate" }),
+  [WrOpcode.bind]: operation("window bind", WcOpcode.bind, LOCAL, { needs: "memoryWindows" }),
   [WrOpcode.malformed]: operation("malformed request", WcOpcode.send, { local: true }),
-  [WrOpcode.register]: operation("fast registration", WcOpcode.register, { ...ON_CONNECTED, local: true }),
+  [WrOpcode.register]: operation("fast registration", WcOpcode.register, LOCAL, { needs: "fastRegistration" }),
 };
 
 /** A send or receive request on its way into or out of a queue. Instances are reused. */

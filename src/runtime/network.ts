@@ -3,7 +3,6 @@ import { quote } from "../base/arguments.js";
 import { type Counters, createCounters } from "../base/counters.js";
 import { isRdmaError, RdmaError } from "../base/errors.js";
 import type { Random } from "../base/random.js";
-import type { PortAttributes, Provider } from "../core/provider.js";
 import { checkFaults, FaultLink, type FaultOptions } from "../link/fault-link.js";
 import type { Link } from "../link/link.js";
 import { LoopbackLink } from "../link/loopback-link.js";
@@ -11,6 +10,7 @@ import { IpAddress } from "../wire/ip-address.js";
 import { captureToFile } from "./capture-file.js";
 import type { Clock } from "./clock.js";
 import { Driver } from "./driver.js";
+import type { Lease } from "./lease.js";
 
 /** With 16 million loopback addresses, only something that holds the port on all of them fails so often. */
 const FREE_ADDRESS_TRIES = 8;
@@ -20,18 +20,6 @@ export interface LinkOptions {
   readonly socketBufferSize?: number;
   readonly faults?: FaultOptions;
   readonly pcap?: string;
-}
-
-/** One opening's hold on a device. The device ends with its last lease. */
-export interface Lease {
-  readonly provider: Provider;
-  readonly clock: Clock;
-  readonly faults: FaultLink;
-  setPortState(state: PortAttributes["state"]): void;
-  runDevice(): void;
-  /** For a caller that polls without yielding, and may be waiting for another device of this process. */
-  runOtherDevices(): void;
-  release(): void;
 }
 
 interface OpenDevice {
@@ -79,10 +67,12 @@ export abstract class Network {
     return {
       provider: device.driver.engine,
       clock: this.clock,
-      faults: device.faults,
-      setPortState: (state) => {
-        device.faults.down = state === "down";
-        device.driver.engine.setPortState(state);
+      impairments: {
+        link: device.faults,
+        setPortState: (state) => {
+          device.faults.down = state === "down";
+          device.driver.engine.setPortState(state);
+        },
       },
       runDevice: () => device.driver.turn(),
       runOtherDevices: () => this.runAllBut(device.driver),

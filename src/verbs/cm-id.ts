@@ -1,8 +1,10 @@
+import { requireCapability } from "../core/capabilities.js";
 import {
   type CmEvent,
   type ConnectParameters,
   datagramParameters,
   type Endpoint,
+  type MpaOptions,
   type PortSpace,
   type ProviderCmId,
 } from "../core/cm.js";
@@ -14,16 +16,16 @@ import type { QueuePair } from "./queue-pair.js";
 export type CmIdEvent =
   | { readonly type: "connectRequest"; readonly id: CmId }
   | { readonly type: "established" }
-  | { readonly type: "connectError"; readonly error: Error }
   /** The id was closed, perhaps along with its device or its listener. It is the last event. */
   | { readonly type: "closed" }
-  | Extract<CmEvent, { type: "serviceResolved" | "rejected" | "unreachable" | "disconnected" }>;
+  | Extract<CmEvent, { type: "connectError" | "serviceResolved" | "rejected" | "unreachable" | "disconnected" }>;
 
 export interface HandshakeOptions {
   readonly privateData?: Uint8Array;
   readonly ackTimeout?: number;
   /** Only the connecting side's counts. */
   readonly retryCount?: number;
+  readonly mpa?: MpaOptions;
 }
 
 const NO_DATA = new Uint8Array(0);
@@ -40,6 +42,7 @@ export class CmId extends Closeable {
   #earlyRetry = true;
 
   static create(device: Device, portSpace?: PortSpace): CmId {
+    if (portSpace === "udp") requireCapability(device.query(), "datagrams", "service resolution");
     return new CmId(device.provider.createCmId(device.context, portSpace));
   }
 
@@ -53,6 +56,7 @@ export class CmId extends Closeable {
       const ours = event.type === "connectRequest" ? { ...event, id: new CmId(event.id, event.parameters) } : event;
       queueMicrotask(() => {
         if (this.closed || ours.type === "timewaitExit") return;
+        if (ours.type === "established") this.#peer ??= ours.parameters;
         if (ours.type === "connectResponse") this.#establish(ours.parameters);
         else this.onEvent(ours);
       });
@@ -76,9 +80,9 @@ export class CmId extends Closeable {
     return this.#peer?.privateData ?? NO_DATA;
   }
 
-  listen(local: Endpoint, backlog: number): void {
+  async listen(local: Endpoint, backlog: number): Promise<void> {
     this.resource.bind(local);
-    this.resource.listen(backlog);
+    await this.resource.listen(backlog);
   }
 
   /** Takes a request from its listener, and gives it to an opening of the same device. */
@@ -87,8 +91,8 @@ export class CmId extends Closeable {
     this.resource.moveTo(device.context);
   }
 
-  resolve(remote: Endpoint): void {
-    this.resource.resolve(remote);
+  async resolve(remote: Endpoint): Promise<void> {
+    await this.resource.resolve(remote);
   }
 
   /** Moves the QP to init, so that receives can be posted before the handshake. */
@@ -103,7 +107,7 @@ export class CmId extends Closeable {
 
   accept(options: HandshakeOptions): void {
     const parameters = this.#offer(options);
-    this.#startQp(parameters);
+    if (this.#attachedQp.device.query().transport !== "iwarp") this.#startQp(parameters);
     this.resource.accept(parameters);
   }
 
@@ -131,7 +135,7 @@ export class CmId extends Closeable {
     return this.#qp as QueuePair;
   }
 
-  #offer({ privateData = NO_DATA, ackTimeout, retryCount }: HandshakeOptions): ConnectParameters {
+  #offer({ privateData = NO_DATA, ackTimeout, retryCount, mpa }: HandshakeOptions): ConnectParameters {
     this.#earlyRetry = ackTimeout === undefined && retryCount === undefined;
     this.resource.setAckTimeout(ackTimeout ?? PATIENT_DEFAULTS.timeout);
     const { maxDestRdAtomic, maxRdAtomic, rnrRetry } = PATIENT_DEFAULTS;
@@ -142,7 +146,8 @@ export class CmId extends Closeable {
       initiatorDepth: Math.min(maxRdAtomic, this.#peer?.initiatorDepth ?? maxRdAtomic),
       retryCount: retryCount ?? PATIENT_DEFAULTS.retryCount,
       rnrRetry,
-      usesSrq: false,
+      usesSrq: this.#attachedQp.resource.uses.some(({ kind }) => kind === "srq"),
+      mpa,
     };
   }
 

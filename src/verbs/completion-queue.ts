@@ -1,6 +1,6 @@
 import { checkSignal, invalidArgument } from "../base/arguments.js";
 import type { ProviderCq } from "../core/provider.js";
-import type { Lease } from "../runtime/network.js";
+import type { Lease } from "../runtime/lease.js";
 import { Closeable, nameWrapper } from "./closeable.js";
 import { Completions } from "./completions.js";
 

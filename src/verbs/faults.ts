@@ -1,5 +1,6 @@
+import { notSupported } from "../core/capabilities.js";
 import type { FaultCounts, FaultOptions } from "../link/fault-link.js";
-import type { Lease } from "../runtime/network.js";
+import type { Impairments, Lease } from "../runtime/lease.js";
 import { FaultRule, type FaultRuleOptions, type RuleOwner } from "./fault-rule.js";
 
 /** @internal */
@@ -12,45 +13,50 @@ export interface FaultsHost {
 /** Makes a device's network a bad one, for all who have the device open. */
 export class DeviceFaults {
   readonly #host: FaultsHost;
-  readonly #owner: RuleOwner;
+  readonly #rules: RuleOwner["rules"] = new Set();
 
   /** @internal */
   constructor(host: FaultsHost) {
     this.#host = host;
-    this.#owner = { link: host.lease.faults, rules: new Set(), onError: host.onRuleError };
   }
 
   /** Replaces the random faults: those left out stop, so `set({})` stops them all. Rules stay. */
   set(faults: FaultOptions): void {
     this.#host.checkOpen();
-    this.#owner.link.faults = faults;
+    this.#impairments.link.faults = faults;
   }
 
   /** Adds a rule. Every rule sees every packet; if several choose one, the oldest has its way. */
   add(rule: FaultRuleOptions): FaultRule {
     this.#host.checkOpen();
-    return new FaultRule(rule, this.#owner);
+    return new FaultRule(rule, { link: this.#impairments.link, rules: this.#rules, onError: this.#host.onRuleError });
   }
 
   /** A snapshot of what rules, chance and a port that was down have done. */
   counts(): FaultCounts {
-    return { ...this.#owner.link.counts };
+    return { ...this.#impairments.link.counts };
   }
 
   /** Pulls the cable: every packet is lost, and every opening of the device gets a "portError" event. */
   portDown(): void {
     this.#host.checkOpen();
-    this.#host.lease.setPortState("down");
+    this.#impairments.setPortState("down");
   }
 
   /** Plugs it in again, with a "portActive" event. */
   portUp(): void {
     this.#host.checkOpen();
-    this.#host.lease.setPortState("active");
+    this.#impairments.setPortState("active");
   }
 
   /** @internal */
   closeRules(): void {
-    for (const rule of this.#owner.rules) rule.close();
+    for (const rule of this.#rules) rule.close();
+  }
+
+  get #impairments(): Impairments {
+    const { impairments, provider } = this.#host.lease;
+    if (impairments === undefined) throw notSupported(provider.attributes, "faults", "packet faults");
+    return impairments;
   }
 }

@@ -1,6 +1,7 @@
 import { checkInteger, checkOptionNames, invalidArgument } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
 import { Access } from "../core/access.js";
+import { type Capability, requireCapability } from "../core/capabilities.js";
 import { checkPageOffset, MappedMemory } from "../core/mapped-memory.js";
 import { type Memory, OwnedMemory } from "../core/memory.js";
 import type { ProviderPd, WindowType } from "../core/provider.js";
@@ -93,6 +94,7 @@ export class ProtectionDomain extends Closeable {
   /** `ibv_reg_dmabuf_mr`, which here also takes a memfd or a file. Nothing is copied, and the region outlives `fd`. */
   regDmaBufMr(options: DmaBufOptions): MemoryRegion {
     checkOptionNames("A dma-buf region's options", options, DMA_BUF_OPTION_NAMES);
+    this.#require("dmaBuf", "dma-buf regions");
     const { fd, offset = 0, length, iova, access = {}, ...beside } = options;
     const rights = dmaBufRights(beside, access);
     const pageOffset = checkPageOffset(offset, iova);
@@ -113,30 +115,41 @@ export class ProtectionDomain extends Closeable {
   /** `ib_alloc_mr`: a region for fast registration, whose page list holds up to `maxPages`; 256 by default. */
   allocMr(options: { readonly maxPages?: number } = {}): FastRegion {
     checkOptionNames("A fast region's options", options, ["maxPages"]);
+    this.#require("fastRegistration", "fast registration");
     return new FastRegion(this.resource.allocMr(options.maxPages ?? 256));
   }
 
   /** `ibv_alloc_mw`. */
   allocMw(type: WindowType): MemoryWindow {
     if (type !== 1 && type !== 2) throw invalidArgument("A window's type", "1 or 2", type);
+    this.#require("memoryWindows", "memory windows");
     return new MemoryWindow(this.resource.allocMw(type));
   }
 
   /** `ibv_create_ah`. */
   createAh(route: Route): AddressHandle {
+    this.#require("datagrams", "address handles");
     return new AddressHandle(this.resource.createAh(toCoreRoute(route, this.device.provider.addresses)));
   }
 
   /** `ibv_create_srq`. By default it holds 128 receives of up to 4 SGEs. */
   createSrq(options: Partial<SrqCapacity> = {}): SharedReceiveQueue {
     checkOptionNames("An SRQ's options", options, ["maxWr", "maxSge"]);
+    this.#require("sharedReceiveQueues", "SRQs");
     const { maxWr = 128, maxSge = 4 } = options;
     return new SharedReceiveQueue(this.resource.createSrq({ capacity: { maxWr, maxSge } }));
   }
 
   /** `ibv_create_qp`. */
   createQp(options: QpOptions): QueuePair {
-    return new QueuePair(this.resource.createQp(toProviderOptions(options)), this.device);
+    const checked = toProviderOptions(options);
+    if (checked.type === "uc") this.#require("unreliableConnections", "UC QPs");
+    if (checked.type === "ud") this.#require("datagrams", "UD QPs");
+    return new QueuePair(this.resource.createQp(checked), this.device);
+  }
+
+  #require(capability: Capability, what: string): void {
+    requireCapability(this.device.query(), capability, what);
   }
 
   #register(rights: number, memory: Memory, iova: bigint | undefined): MemoryRegion {

@@ -18,6 +18,11 @@ export interface QpOptions extends Partial<QpCapacity> {
   readonly srq?: SharedReceiveQueue;
   /** Treat every send request as signaled. */
   readonly signalAll?: boolean;
+  /**
+   * For our iWARP, where a SEND that finds no receive ends the connection: leave it in the TCP stream instead, with
+   * all that follows it, until a receive is posted. Other devices ignore this.
+   */
+  readonly waitForReceives?: boolean;
 }
 
 /** Where packets go: the part of `ibv_ah_attr` that RoCEv2 uses. */
@@ -43,10 +48,11 @@ const DEFAULT_CAPACITY: QpCapacity = {
   maxInlineData: 64,
 };
 const CAPACITY_NAMES = Object.keys(DEFAULT_CAPACITY) as (keyof QpCapacity)[];
+const OPTION_NAMES = ["type", "sendCq", "recvCq", "srq", "signalAll", "waitForReceives", ...CAPACITY_NAMES];
 
 export function toProviderOptions(options: QpOptions): ProviderQpOptions {
-  checkOptionNames("A QP's options", options, ["type", "sendCq", "recvCq", "srq", "signalAll", ...CAPACITY_NAMES]);
-  const { type = "rc", sendCq, recvCq, srq, signalAll = false } = options;
+  checkOptionNames("A QP's options", options, OPTION_NAMES);
+  const { type = "rc", sendCq, recvCq, srq, signalAll = false, waitForReceives } = options;
   if (!QP_TYPES.includes(type)) throw invalidArgument("type", `one of ${QP_TYPES.join(", ")}`, type);
   if (srq !== undefined && !(srq instanceof SharedReceiveQueue))
     throw invalidArgument("srq", "a SharedReceiveQueue", srq);
@@ -62,6 +68,7 @@ export function toProviderOptions(options: QpOptions): ProviderQpOptions {
     srq: srq?.resource,
     capacity: Object.freeze(capacity),
     signalAll,
+    waitForReceives,
   };
 }
 

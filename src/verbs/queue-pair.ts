@@ -1,10 +1,12 @@
 import { checkOptionNames, invalidArgument } from "../base/arguments.js";
 import type { Counters } from "../base/counters.js";
 import { RdmaError } from "../base/errors.js";
+import { requireCapability } from "../core/capabilities.js";
 import type { ProviderQp } from "../core/provider.js";
 import { PATIENT_DEFAULTS, type PathMtu, type QpState, type QpType } from "../core/qp-attributes.js";
 import { checkAttributeValues } from "../core/qp-transitions.js";
 import { IpAddress } from "../wire/ip-address.js";
+import type { RemoteRights } from "./access-rights.js";
 import { nameWrapper } from "./closeable.js";
 import type { Device } from "./device.js";
 import { fromCoreAttributes, type QpAttributes, toCoreChange } from "./qp-options.js";
@@ -33,7 +35,7 @@ export class QueuePair extends RequestPoster {
 
   /** @internal */
   constructor(resource: ProviderQp, device: Device) {
-    super(resource);
+    super(resource, device.query());
     this.device = device;
     nameWrapper(resource, this);
   }
@@ -63,7 +65,10 @@ export class QueuePair extends RequestPoster {
 
   /** `ibv_modify_qp`: one step of the state machine. A refused change changes nothing. */
   modify(attributes: QpAttributes): void {
-    this.resource.modify(toCoreChange(attributes, this.device.provider.addresses));
+    const change = toCoreChange(attributes, this.device.provider.addresses);
+    if (change.state === "sqd") requireCapability(this.device.query(), "drain", "the sqd state");
+    if (change.state === "rtr") this.#checkManual();
+    this.resource.modify(change);
   }
 
   /** `ibv_query_qp`. The PSNs are the next to be sent and received. */
@@ -71,16 +76,22 @@ export class QueuePair extends RequestPoster {
     return fromCoreAttributes(this.resource.query(), this.device.provider.addresses);
   }
 
+  /** Takes an RC or UC QP from reset to init, where receives can be posted before it is connected. */
+  init(): void {
+    this.#toInit({ access: this.#allAccess });
+  }
+
   /**
    * Takes an RC or UC QP from reset or init to rts. By default it lets all remote operations through to regions that allow
    * them, waits for receives forever, and outlasts a peer that stalls for ten seconds.
    */
   connect(peer: QpEndpoint, options: QpConnectOptions = {}): void {
+    this.#checkManual();
     if (typeof peer !== "object" || peer === null) throw invalidArgument("peer", "the other QP's endpoint", peer);
     checkOptionNames("connect's options", options, CONNECT_OPTION_NAMES);
     const { activeMtu } = this.device.queryPort();
     const {
-      access = { remoteRead: true, remoteWrite: true, remoteAtomic: true, flushGlobal: true, flushPersistent: true },
+      access = this.#allAccess,
       pathMtu = Math.min(activeMtu, peer.pathMtu ?? activeMtu) as PathMtu,
       sqPsn = this.resource.firstPsn,
       earlyRetry = options.timeout === undefined && options.retryCount === undefined,
@@ -120,12 +131,22 @@ export class QueuePair extends RequestPoster {
 
   /** `ibv_attach_mcast`, for a UD QP. Closing the QP detaches it. */
   attachMulticast(group: string): void {
+    requireCapability(this.device.query(), "multicast", "multicast");
     this.resource.attachMulticast(IpAddress.parse(group, "group"));
   }
 
   /** `ibv_detach_mcast`. */
   detachMulticast(group: string): void {
     this.resource.detachMulticast(IpAddress.parse(group, "group"));
+  }
+
+  get #allAccess(): RemoteRights {
+    const { atomics, flush } = this.device.query().capabilities;
+    return { remoteRead: true, remoteWrite: true, remoteAtomic: atomics, flushGlobal: flush, flushPersistent: flush };
+  }
+
+  #checkManual(): void {
+    requireCapability(this.device.query(), "manualConnect", "connecting QPs by hand", "use connectQp and acceptQp");
   }
 
   #toInit(attributes: QpAttributes): void {

@@ -1,8 +1,9 @@
 import { checkLimit, invalidArgument } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
+import { requireCapability } from "../core/capabilities.js";
 import { nextKey } from "../core/key-table.js";
 import { LIMITS } from "../core/limits.js";
-import type { ProviderQp } from "../core/provider.js";
+import type { DeviceAttributes, ProviderQp } from "../core/provider.js";
 import type { QpCapacity } from "../core/queues.js";
 import { ATOMIC_LENGTH, FlushFlags, SendFlags, WrOpcode } from "../core/work-request.js";
 import {
@@ -29,11 +30,13 @@ const FLUSH_TARGETS = FlushFlags.global | FlushFlags.persistent;
 export abstract class RequestPoster extends Closeable {
   /** @internal */
   readonly resource: ProviderQp;
+  readonly #device: DeviceAttributes;
 
   /** @internal */
-  constructor(resource: ProviderQp) {
+  constructor(resource: ProviderQp, device: DeviceAttributes) {
     super();
     this.resource = resource;
+    this.#device = device;
   }
 
   get capacity(): QpCapacity {
@@ -104,7 +107,24 @@ export abstract class RequestPoster extends Closeable {
     flags?: number,
   ): boolean {
     this.#begin(id, WrOpcode.read, local, offset, length, flags).remote(remote, remoteOffset);
-    return this.#post();
+    return this.#postRead();
+  }
+
+  /** A READ into a fast region, whose key it then invalidates. Only iWARP has it. */
+  postReadWithInvalidate(
+    id: RequestId,
+    local: FastRegion,
+    offset: number,
+    length: number,
+    remote: RemoteRegion,
+    remoteOffset: number,
+    flags?: number,
+  ): boolean {
+    if (!(local instanceof FastRegion)) throw invalidArgument("local", "a FastRegion from pd.allocMr", local);
+    this.#begin(id, WrOpcode.readWithInvalidate, local, offset, length, flags)
+      .remote(remote, remoteOffset)
+      .immediate(local.lkey);
+    return this.#postRead();
   }
 
   /** The peer's old value lands in the 8 bytes at `offset`, in this machine's byte order. */
@@ -257,7 +277,17 @@ export abstract class RequestPoster extends Closeable {
     return builder.begin(id, opcode, flags).local(local, offset, length, maxSendSge, maxInlineData);
   }
 
+  #postRead(): boolean {
+    const { name, maxReadSge } = this.#device;
+    const { sgeCount } = builder.request;
+    if (sgeCount <= maxReadSge) return this.#post();
+    const message = `The READ has ${sgeCount} SGEs, and the maxReadSge of ${name} is ${maxReadSge}; post a READ for each`;
+    throw new RdmaError("ERR_RDMA_LIMIT", message);
+  }
+
   #post(meantFor?: "ud"): boolean {
+    const { name, needs } = builder.request.operation;
+    if (needs !== undefined) requireCapability(this.#device, needs, name);
     const { type } = this.resource;
     if ((type === "ud") !== (meantFor === "ud")) {
       const message =

@@ -73,3 +73,8 @@ export class IpAddress {
     return ipaddr.fromByteArray([...this.toGid().subarray(this.isIpv4 ? 12 : 0)]).toString();
   }
 }
+
+export interface Endpoint {
+  readonly address: IpAddress;
+  readonly port: number;
+}

@@ -1,6 +1,7 @@
 import { expect, onTestFinished } from "vitest";
 import { Completions, type Device, openDevice, WcStatus } from "../../src/index.js";
 import type { FaultLink } from "../../src/link/fault-link.js";
+import type { Impairments } from "../../src/runtime/lease.js";
 import { Simulator, type SimulatorOptions } from "../../src/runtime/simulator.js";
 import type { QpOptions } from "../../src/verbs/qp-options.js";
 import type { QpConnectOptions } from "../../src/verbs/queue-pair.js";
@@ -22,7 +23,7 @@ export const ALL_RIGHTS = {
 export function faultsAt(simulator: Simulator, address: string): FaultLink {
   const lease = simulator.network.open(IpAddress.parse(address), {});
   lease.release();
-  return lease.faults;
+  return (lease.impairments as Impairments).link;
 }
 
 /** Bytes that differ from place to place, and from seed to seed. */

@@ -62,6 +62,7 @@ export function eventToKernel(event: CmEvent, subject: Subject): KernelEvent {
     case "disconnected":
       return { event: CmEventType.disconnected, status: event.unanswered ? TIMED_OUT : 0 };
     case "established":
+    case "connectError":
     case "timewaitExit":
       return { event: CmEventType[event.type] };
   }

@@ -31,6 +31,7 @@ export const CmEventType = {
   routeResolved: 2,
   connectRequest: 4,
   connectResponse: 5,
+  connectError: 6,
   unreachable: 7,
   rejected: 8,
   established: 9,

@@ -93,7 +93,8 @@ export function readSendWqe(ring: SharedRing, at: number, type: QpType, capacity
   const opcode = view.getInt32(at + OPCODE, NATIVE) as WrOpcode;
   into.opcode = opcode;
   into.flags = flags & ORDERING_FLAGS;
-  const isKnown = opcode >= 0 && opcode <= WrOpcode.atomicWrite && OPERATIONS[opcode]?.qpTypes.includes(type);
+  const isInUapi = opcode >= 0 && opcode <= WrOpcode.atomicWrite && opcode !== WrOpcode.readWithInvalidate;
+  const isKnown = isInUapi && OPERATIONS[opcode]?.qpTypes.includes(type);
   const problem = !isKnown
     ? Malformation.opcode
     : ((carriesData(opcode) ? readData(ring, at, flags, capacity, into) : undefined) ??

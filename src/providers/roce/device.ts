@@ -1,14 +1,13 @@
 import type { CounterName, Counters } from "../../base/counters.js";
 import { RdmaError } from "../../base/errors.js";
 import type { Random } from "../../base/random.js";
+import { type Capabilities, SOFT_CAPABILITIES } from "../../core/capabilities.js";
 import type { Cause } from "../../core/causes.js";
 import type { CmQpType, PortSpace, ProviderCmId } from "../../core/cm.js";
-import { LIMITS } from "../../core/limits.js";
 import type { DeviceAttributes, PortAttributes, ProviderPd, ProviderQpOptions } from "../../core/provider.js";
 import { PATH_MTUS, type PathMtu, type Route } from "../../core/qp-attributes.js";
 import type { Context } from "../../core/resource.js";
-import { joinWords } from "../../core/segment.js";
-import { SoftDevice } from "../../core/soft-device.js";
+import { SoftDevice, softAttributes } from "../../core/soft-device.js";
 import { MAX_BATCH_PACKETS } from "../../link/batches.js";
 import type { LinkInfo } from "../../link/link.js";
 import { checkPackets } from "../../wire/icrc.js";
@@ -30,6 +29,22 @@ import { UdQp } from "./ud-qp.js";
 const HEADER_ALLOWANCE = 96;
 /** The top bit of a P_Key tells full members from limited ones, and we talk to both. */
 const PARTITION_MASK = 0x7fff;
+
+const CAPABILITIES: Capabilities = Object.freeze({
+  ...SOFT_CAPABILITIES,
+  manualConnect: true,
+  unreliableConnections: true,
+  datagrams: true,
+  multicast: true,
+  drain: true,
+  immediateData: true,
+  atomics: true,
+  atomicWrite: true,
+  flush: true,
+  faults: true,
+  rnrRetry: true,
+  acknowledged: true,
+});
 
 const QP_CLASSES = { rc: RcQp, uc: UcQp, ud: UdQp };
 
@@ -73,10 +88,7 @@ export class RoceDevice extends SoftDevice {
 
   constructor(host: RoceDeviceHost) {
     super(host.random, host.counters, host.requestTurn);
-    const [address] = host.link.addresses;
-    // A locally administered EUI-64, the same each time the address is used.
-    const nodeGuid = joinWords(0x02000000 | ((address.word1 ^ address.word2) & 0xffffff), address.word3);
-    this.attributes = Object.freeze({ transport: "roce", nodeGuid, ...LIMITS });
+    this.attributes = softAttributes("roce", host.link.addresses[0], CAPABILITIES);
     this.addresses = host.link.addresses;
     this.activeMtu = PATH_MTUS.findLast((mtu) => mtu + HEADER_ALLOWANCE <= host.link.mtu) ?? PATH_MTUS[0];
     this.outbox = new Outbox((batch) => {

@@ -1,0 +1,40 @@
+import type { Endpoint, IpAddress } from "../wire/ip-address.js";
+
+/** What `read` returns when no more bytes will come. */
+export const END_OF_STREAM = -1;
+
+/** One TCP connection. No call throws or blocks. */
+export interface Stream {
+  readonly local: Endpoint;
+  readonly remote: Endpoint;
+  /** Why it broke, by the errno's name, if it did. */
+  readonly error: string | undefined;
+  /** Sets the one function to call when `read` has something new to say. */
+  watch(onReadable: () => void): void;
+  /**
+   * Fills `into` from its start, and returns how many bytes that were, or END_OF_STREAM.
+   * @param eager Ask the kernel even if nothing has been announced, because the event loop is not running.
+   */
+  read(into: Uint8Array, eager: boolean): number;
+  /** Returns how many of the `length` bytes at `offset` it took. Once it has broken it takes none. */
+  write(bytes: Uint8Array, offset: number, length: number): number;
+  /** Sends a FIN after the bytes that it has taken. Reading goes on. */
+  end(): void;
+  close(): void;
+}
+
+export interface StreamListener {
+  readonly port: number;
+  close(): void;
+}
+
+/** Makes and takes TCP connections, from one address or, if that is unspecified, from any. */
+export interface StreamLink {
+  readonly address: IpAddress;
+  readonly interfaceName: string;
+  /** Rejects with an Error whose `code` names the errno, also when the signal gives up the attempt. */
+  connect(remote: Endpoint, signal: AbortSignal): Promise<Stream>;
+  /** Port 0 takes a free one. Rejects with an Error whose `code` names the errno. */
+  listen(local: Endpoint, onStream: (stream: Stream) => void): Promise<StreamListener>;
+  close(): void;
+}

@@ -1,0 +1,21 @@
+import type { PortAttributes, Provider } from "../core/provider.js";
+import type { FaultLink } from "../link/fault-link.js";
+import type { Clock } from "./clock.js";
+
+/** The means to make a device's network a bad one. */
+export interface Impairments {
+  readonly link: FaultLink;
+  setPortState(state: PortAttributes["state"]): void;
+}
+
+/** One opening's hold on a device. The device ends with its last lease. */
+export interface Lease {
+  readonly provider: Provider;
+  readonly clock: Clock;
+  /** Only a device with the `faults` capability has them. */
+  readonly impairments?: Impairments;
+  runDevice(): void;
+  /** For a caller that polls without yielding, and may be waiting for another device of this process. */
+  runOtherDevices(): void;
+  release(): void;
+}
