@@ -1,8 +1,9 @@
 // The tests run on the lab's host side, as test/interop/run arranges. These start programs on either side.
-import { spawn } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";
-import { expect, onTestFinished, vi } from "vitest";
+import { promisify } from "node:util";
+import { beforeAll, expect, onTestFinished, vi } from "vitest";
 import { STAGED_CLI } from "./paths.js";
 
 const LINUX_PEER = fileURLToPath(new URL("../../../lab/linux-peer", import.meta.url));
@@ -50,6 +51,18 @@ export function host(command: string, ...args: string[]) {
 /** Starts a program in the guest. */
 export function guest(...command: string[]) {
   return host(LINUX_PEER, "guest", ...command);
+}
+
+/**
+ * Gives the guest siw0 or rxe0, on the same addresses, for the tests of the enclosing `describe` or file.
+ * All other tests find rxe0.
+ */
+export function useDriver(driver: "rxe" | "siw"): void {
+  const swapTo = (name: string) => promisify(execFile)(LINUX_PEER, ["driver", name]);
+  beforeAll(async () => {
+    await swapTo(driver);
+    return () => swapTo("rxe");
+  }, 120_000);
 }
 
 /** Starts the `softverbs` command on the host side, as nobody. */
