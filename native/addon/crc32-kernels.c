@@ -4,34 +4,41 @@
 #include <endian.h>
 #include <pthread.h>
 #include <string.h>
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
 
-#define POLYNOMIAL 0xedb88320u
 #define ONE 0x80000000u
 
-static uint32_t times_power_of_x(uint32_t value, unsigned power) {
-  while (power-- > 0) value = (value >> 1) ^ (value & 1 ? POLYNOMIAL : 0);
+struct crc32_code {
+  uint32_t polynomial;
+  // tables[n][byte] is what the byte adds to the register when n more bytes follow it.
+  uint32_t tables[8][256];
+#ifdef __x86_64__
+  __m128i across_16, across_32, across_64, across_128;
+#endif
+  struct crc32_kernel kernels[4];
+};
+
+static uint32_t times_power_of_x(const struct crc32_code *code, uint32_t value, unsigned power) {
+  while (power-- > 0) value = (value >> 1) ^ (value & 1 ? code->polynomial : 0);
   return value;
 }
 
-// tables[n][byte] is what the byte adds to the register when n more bytes follow it.
-static uint32_t tables[8][256];
-
-static uint32_t update_by_tables(uint32_t state, const uint8_t *data, size_t length) {
+static uint32_t update_by_tables(const struct crc32_code *code, uint32_t state, const uint8_t *data, size_t length) {
   for (; length >= 8; data += 8, length -= 8) {
     uint64_t word;
     memcpy(&word, data, 8);
     word = le64toh(word) ^ state;
     state = 0;
 #pragma GCC unroll 8
-    for (int i = 0; i < 8; i++) state ^= tables[7 - i][(word >> 8 * i) & 0xff];
+    for (int i = 0; i < 8; i++) state ^= code->tables[7 - i][(word >> 8 * i) & 0xff];
   }
-  for (; length > 0; data++, length--) state = (state >> 8) ^ tables[0][(state ^ *data) & 0xff];
+  for (; length > 0; data++, length--) state = (state >> 8) ^ code->tables[0][(state ^ *data) & 0xff];
   return state;
 }
 
 #ifdef __x86_64__
-#include <immintrin.h>
-
 // Folding: a block that lies n bits before another can be multiplied by x^n modulo the polynomial and added to that
 // other, and the CRC stays the same. Several lanes fold side by side to hide the multiplier's latency.
 #define CLMUL __attribute__((target("pclmul")))
@@ -39,12 +46,10 @@ static uint32_t update_by_tables(uint32_t state, const uint8_t *data, size_t len
 
 enum { LANES = 4 };
 
-static __m128i across_16, across_32, across_64, across_128;
-
 // The multipliers that move a block `bytes` on: x^(n+64) for its first half and x^n for its second. Each is short of
 // x^33, which a 32-bit factor gains from its place in a reflected 64-bit carry-less product.
-static __m128i multipliers_across(unsigned bytes) {
-  return _mm_set_epi64x(times_power_of_x(ONE, 8 * bytes - 33), times_power_of_x(ONE, 8 * bytes + 64 - 33));
+static __m128i multipliers_across(const struct crc32_code *code, unsigned bytes) {
+  return _mm_set_epi64x(times_power_of_x(code, ONE, 8 * bytes - 33), times_power_of_x(code, ONE, 8 * bytes + 64 - 33));
 }
 
 static inline __m128i load_16(const uint8_t *data) {
@@ -56,23 +61,24 @@ CLMUL static inline __m128i fold_16(__m128i block, __m128i across, __m128i onto)
 }
 
 // Folds one block through the rest of the data, and leaves the last bytes to the tables.
-CLMUL static inline uint32_t finish(__m128i block, const uint8_t *data, size_t length) {
-  for (; length >= 16; data += 16, length -= 16) block = fold_16(block, across_16, load_16(data));
-  return update_by_tables(update_by_tables(0, (const uint8_t *)&block, 16), data, length);
+CLMUL static inline uint32_t finish(const struct crc32_code *code, __m128i block, const uint8_t *data, size_t length) {
+  for (; length >= 16; data += 16, length -= 16) block = fold_16(block, code->across_16, load_16(data));
+  return update_by_tables(code, update_by_tables(code, 0, (const uint8_t *)&block, 16), data, length);
 }
 
-CLMUL static uint32_t update_by_clmul(uint32_t state, const uint8_t *data, size_t length) {
+CLMUL static uint32_t update_by_clmul(const struct crc32_code *code, uint32_t state, const uint8_t *data,
+                                      size_t length) {
   enum { STRIDE = 16 * LANES };
-  if (length < STRIDE) return update_by_tables(state, data, length);
+  if (length < STRIDE) return update_by_tables(code, state, data, length);
 
   __m128i lanes[LANES];
   for (int i = 0; i < LANES; i++) lanes[i] = load_16(data + 16 * i);
   lanes[0] ^= _mm_cvtsi32_si128((int)state);
   for (data += STRIDE, length -= STRIDE; length >= STRIDE; data += STRIDE, length -= STRIDE) {
-    for (int i = 0; i < LANES; i++) lanes[i] = fold_16(lanes[i], across_64, load_16(data + 16 * i));
+    for (int i = 0; i < LANES; i++) lanes[i] = fold_16(lanes[i], code->across_64, load_16(data + 16 * i));
   }
-  for (int i = 1; i < LANES; i++) lanes[0] = fold_16(lanes[0], across_16, lanes[i]);
-  return finish(lanes[0], data, length);
+  for (int i = 1; i < LANES; i++) lanes[0] = fold_16(lanes[0], code->across_16, lanes[i]);
+  return finish(code, lanes[0], data, length);
 }
 
 VPCLMUL static inline __m256i load_32(const uint8_t *data) {
@@ -84,47 +90,58 @@ VPCLMUL static inline __m256i fold_32(__m256i blocks, __m128i across, __m256i on
   return _mm256_clmulepi64_epi128(blocks, both, 0x00) ^ _mm256_clmulepi64_epi128(blocks, both, 0x11) ^ onto;
 }
 
-VPCLMUL static uint32_t update_by_vpclmul(uint32_t state, const uint8_t *data, size_t length) {
+VPCLMUL static uint32_t update_by_vpclmul(const struct crc32_code *code, uint32_t state, const uint8_t *data,
+                                          size_t length) {
   enum { STRIDE = 32 * LANES };
-  if (length < STRIDE) return update_by_clmul(state, data, length);
+  if (length < STRIDE) return update_by_clmul(code, state, data, length);
 
   __m256i lanes[LANES];
   for (int i = 0; i < LANES; i++) lanes[i] = load_32(data + 32 * i);
   lanes[0] ^= _mm256_set_epi64x(0, 0, 0, state);
   for (data += STRIDE, length -= STRIDE; length >= STRIDE; data += STRIDE, length -= STRIDE) {
-    for (int i = 0; i < LANES; i++) lanes[i] = fold_32(lanes[i], across_128, load_32(data + 32 * i));
+    for (int i = 0; i < LANES; i++) lanes[i] = fold_32(lanes[i], code->across_128, load_32(data + 32 * i));
   }
-  for (int i = 1; i < LANES; i++) lanes[0] = fold_32(lanes[0], across_32, lanes[i]);
-  __m128i block = fold_16(_mm256_castsi256_si128(lanes[0]), across_16, _mm256_extracti128_si256(lanes[0], 1));
+  for (int i = 1; i < LANES; i++) lanes[0] = fold_32(lanes[0], code->across_32, lanes[i]);
+  __m128i low = _mm256_castsi256_si128(lanes[0]), high = _mm256_extracti128_si256(lanes[0], 1);
+  __m128i block = fold_16(low, code->across_16, high);
   _mm256_zeroupper();
-  return finish(block, data, length);
+  return finish(code, block, data, length);
 }
 
-static void add_folding_kernels(struct crc32_kernel *next) {
-  across_16 = multipliers_across(16);
-  across_32 = multipliers_across(32);
-  across_64 = multipliers_across(64);
-  across_128 = multipliers_across(128);
+static void add_folding_kernels(struct crc32_code *code) {
+  code->across_16 = multipliers_across(code, 16);
+  code->across_32 = multipliers_across(code, 32);
+  code->across_64 = multipliers_across(code, 64);
+  code->across_128 = multipliers_across(code, 128);
   if (!__builtin_cpu_supports("pclmul")) return;
-  *next++ = (struct crc32_kernel){"clmul", update_by_clmul};
+  code->kernels[1] = (struct crc32_kernel){"clmul", code, update_by_clmul};
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("vpclmulqdq")) return;
-  *next = (struct crc32_kernel){"vpclmul", update_by_vpclmul};
+  code->kernels[2] = (struct crc32_kernel){"vpclmul", code, update_by_vpclmul};
 }
 #endif
 
-static struct crc32_kernel kernels[4] = {{"tables", update_by_tables}};
-
-static void prepare(void) {
+static void prepare(struct crc32_code *code, uint32_t polynomial) {
+  code->polynomial = polynomial;
   for (unsigned following = 0; following < 8; following++) {
-    for (unsigned byte = 0; byte < 256; byte++) tables[following][byte] = times_power_of_x(byte, 8 * (following + 1));
+    for (unsigned byte = 0; byte < 256; byte++) {
+      code->tables[following][byte] = times_power_of_x(code, byte, 8 * (following + 1));
+    }
   }
+  code->kernels[0] = (struct crc32_kernel){"tables", code, update_by_tables};
 #ifdef __x86_64__
-  add_folding_kernels(&kernels[1]);
+  add_folding_kernels(code);
 #endif
 }
 
-struct crc32_kernel *crc32_kernels(void) {
+static struct crc32_code codes[2];
+
+static void prepare_all(void) {
+  prepare(&codes[CRC32_ETHERNET], 0xedb88320u);
+  prepare(&codes[CRC32_CASTAGNOLI], 0x82f63b78u);
+}
+
+struct crc32_kernel *crc32_kernels(enum crc32_variant variant) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, prepare);
-  return kernels;
+  pthread_once(&once, prepare_all);
+  return codes[variant].kernels;
 }

@@ -1,4 +1,4 @@
-// The CRC-32 of many ranges of one array, in one call.
+// The CRC-32 or CRC32c of many ranges of one array, in one call.
 #include "addon.h"
 #include "arguments.h"
 #include "crc32-kernels.h"
@@ -21,16 +21,21 @@ static napi_value crc32_ranges(napi_env env, napi_callback_info info) {
   for (size_t i = 0; i < count; i++) {
     struct range range = ranges[i];
     if (!holds_range(bytes, range.offset, range.length)) return throw_out_of_range(env, "a range is outside the array");
-    ranges[i].crc = ~kernel->update(~range.crc, bytes.data + range.offset, (size_t)range.length);
+    ranges[i].crc = ~kernel->update(kernel->code, ~range.crc, bytes.data + range.offset, (size_t)range.length);
   }
   return NULL;
 }
 
-void export_crc32(napi_env env, napi_value exports) {
+static void export_kernels(napi_env env, napi_value exports, const char *name, enum crc32_variant variant) {
   napi_value by_kernel;
   if (napi_create_object(env, &by_kernel) != napi_ok) return;
-  for (struct crc32_kernel *kernel = crc32_kernels(); kernel->name; kernel++) {
+  for (struct crc32_kernel *kernel = crc32_kernels(variant); kernel->name; kernel++) {
     export_function(env, by_kernel, kernel->name, crc32_ranges, kernel);
   }
-  napi_set_named_property(env, exports, "crc32", by_kernel);
+  napi_set_named_property(env, exports, name, by_kernel);
+}
+
+void export_crc32(napi_env env, napi_value exports) {
+  export_kernels(env, exports, "crc32", CRC32_ETHERNET);
+  export_kernels(env, exports, "crc32c", CRC32_CASTAGNOLI);
 }

@@ -5,6 +5,13 @@ import { isDisabled } from "./fast-paths.js";
 
 export type Crc32Ranges = (bytes: Uint8Array, ranges: Int32Array, count: number) => void;
 
+/** One function for each kernel that this processor can run. */
+interface Crc32Kernels {
+  readonly tables: Crc32Ranges;
+  readonly clmul?: Crc32Ranges;
+  readonly vpclmul?: Crc32Ranges;
+}
+
 export interface OpenedSocket {
   readonly fd: number;
   /** What the kernel granted, in its own accounting. */
@@ -18,8 +25,8 @@ export type FileKind = "dmaBuf" | "sealedMemory" | "memory" | "disk" | "other";
 
 /** What native/addon exports. A failed system call throws an Error whose `code` names the errno. */
 export interface Addon {
-  /** One function for each kernel that this processor can run. */
-  readonly crc32: { readonly tables: Crc32Ranges; readonly clmul?: Crc32Ranges; readonly vpclmul?: Crc32Ranges };
+  readonly crc32: Crc32Kernels;
+  readonly crc32c: Crc32Kernels;
   copyPieces(to: Uint8Array, from: Uint8Array, pieces: Float64Array, count: number): boolean;
   allocatePages(length: number): ArrayBuffer;
   mapPages(fd: number, offset: number, length: number, writable: boolean): ArrayBuffer;
