@@ -93,7 +93,7 @@ export async function runTrace(capture: string, { json: wantsJson, html }: Trace
   if (json === undefined) printResult(renderText(report));
   for (const warning of report.warnings) printNote(`softverbs: warning: ${warning}`);
   if (html !== undefined) {
-    const page = renderPage(printable(basename(name)), report, trace.analysis);
+    const page = renderPage(printable(basename(name)), report, trace);
     await writeFile(html, page).catch((error) => Promise.reject(about(html, error)));
   }
   if (failure !== undefined) throw failure;

@@ -6,8 +6,8 @@ export function addTraceCommand(program: Command): void {
     .command("trace")
     .summary("tell the story of each connection in a capture")
     .description(
-      "Read a capture of RoCEv2 traffic, from any device, and tell the story of each connection: setup, messages, " +
-        "retransmissions, NAKs, RNR stalls and bad ICRCs.",
+      "Read a capture of RoCEv2 or iWARP traffic, from any device, and tell the story of each connection: setup, messages, " +
+        "retransmissions, NAKs, RNR stalls, Terminates and bad CRCs.",
     )
     .argument("<capture>", "a pcap or pcapng file, plain or gzipped; - is standard input")
     .option("--json", "print one object, with every RDMA packet and the findings")

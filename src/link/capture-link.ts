@@ -1,8 +1,9 @@
 import { DAMAGED, recoverIpv4Ids } from "../wire/icrc.js";
 import type { IpAddress } from "../wire/ip-address.js";
 import type { PacketBatch } from "../wire/packet-batch.js";
-import { pcapHeader, pcapRecords } from "../wire/pcap.js";
+import { pcapRecords } from "../wire/pcap.js";
 import { isAmong } from "./batches.js";
+import type { CaptureWriter } from "./capture-writer.js";
 import type { Link, LinkInfo } from "./link.js";
 
 /**
@@ -12,18 +13,13 @@ import type { Link, LinkInfo } from "./link.js";
 export class CaptureLink implements Link {
   readonly #inner: Link;
   readonly #epochOffset: number;
-  /** Undefined once the capture has ended. */
-  #write: ((bytes: Uint8Array) => void) | undefined;
+  readonly #writer: CaptureWriter;
 
-  /**
-   * @param write Takes the next part of the file, and may keep it. If it throws for the header, so does this.
-   * @param epochOffset What to add to the caller's clock to get milliseconds since 1970.
-   */
-  constructor(inner: Link, write: (bytes: Uint8Array) => void, epochOffset: number) {
+  /** @param epochOffset What to add to the caller's clock to get milliseconds since 1970. */
+  constructor(inner: Link, writer: CaptureWriter, epochOffset: number) {
     this.#inner = inner;
-    this.#write = write;
+    this.#writer = writer;
     this.#epochOffset = epochOffset;
-    write(pcapHeader());
   }
 
   get info(): LinkInfo {
@@ -39,13 +35,13 @@ export class CaptureLink implements Link {
   }
 
   send(batch: PacketBatch, now: number): void {
-    if (this.#write) this.#record(batch, indicesOf(batch), () => 0, now);
+    if (this.#writer.isOpen) this.#record(batch, indicesOf(batch), () => 0, now);
     this.#inner.send(batch, now);
   }
 
   receive(now: number): PacketBatch | undefined {
     const batch = this.#inner.receive(now);
-    if (batch && this.#write) this.#recordReceived(batch, now);
+    if (batch && this.#writer.isOpen) this.#recordReceived(batch, now);
     return batch;
   }
 
@@ -54,7 +50,7 @@ export class CaptureLink implements Link {
   }
 
   close(): void {
-    this.#write = undefined;
+    this.#writer.close();
     this.#inner.close();
   }
 
@@ -66,16 +62,7 @@ export class CaptureLink implements Link {
   }
 
   #record(batch: PacketBatch, indices: number[], ipv4IdOf: (index: number) => number, now: number): void {
-    if (indices.length > 0) this.#append(pcapRecords(batch, indices, ipv4IdOf, now + this.#epochOffset));
-  }
-
-  #append(bytes: Uint8Array): void {
-    try {
-      this.#write?.(bytes);
-    } catch (error) {
-      this.#write = undefined;
-      process.emitWarning(`softverbs has stopped capturing packets, because a write failed: ${error}`);
-    }
+    if (indices.length > 0) this.#writer.append(pcapRecords(batch, indices, ipv4IdOf, now + this.#epochOffset));
   }
 }
 

@@ -10,13 +10,18 @@ export const Ipv4Field = { typeOfService: 1, id: 4, timeToLive: 8, checksum: 10,
 export const Ipv6Field = { hopLimit: 7, source: 8, destination: 24 } as const;
 export const UDP_CHECKSUM = 6;
 
+export const IpProtocol = { tcp: 6, udp: 17 } as const;
+
 const DONT_FRAGMENT = 0x4000;
 const HOP_LIMIT = 64;
-const UDP = 17;
+
+export function ipHeaderSize(address: IpAddress): number {
+  return address.isIpv4 ? IPV4_HEADER_SIZE : IPV6_HEADER_SIZE;
+}
 
 /** The size of the IP and UDP headers of a packet from or to `address`. */
 export function ipAndUdpSize(address: IpAddress): number {
-  return (address.isIpv4 ? IPV4_HEADER_SIZE : IPV6_HEADER_SIZE) + UDP_HEADER_SIZE;
+  return ipHeaderSize(address) + UDP_HEADER_SIZE;
 }
 
 /** Rebuilds the headers that a socket hides, with the IPv4 ID and both checksums zero. Returns where they end. */
@@ -31,24 +36,30 @@ export function writeIpAndUdp(view: DataView, at: number, batch: PacketBatch, in
 
 /** The IP header alone. */
 export function writeIp(view: DataView, at: number, batch: PacketBatch, index: number): number {
-  const source = batch.source[index];
-  const write = source.isIpv4 ? writeIpv4 : writeIpv6;
-  return write(view, at, source, batch.destination[index], UDP_HEADER_SIZE + batch.length[index]);
+  const payload = UDP_HEADER_SIZE + batch.length[index];
+  return writeIpHeader(view, at, batch.source[index], batch.destination[index], IpProtocol.udp, payload);
 }
 
-function writeIpv4(view: DataView, at: number, source: IpAddress, destination: IpAddress, payload: number): number {
-  view.setUint16(at, 0x4500);
-  view.setUint16(at + 2, IPV4_HEADER_SIZE + payload);
-  view.setInt32(at + 4, DONT_FRAGMENT);
-  view.setInt32(at + 8, (HOP_LIMIT << 24) | (UDP << 16));
-  view.setInt32(at + Ipv4Field.source, source.word3);
-  view.setInt32(at + Ipv4Field.destination, destination.word3);
-  return at + IPV4_HEADER_SIZE;
-}
-
-function writeIpv6(view: DataView, at: number, source: IpAddress, destination: IpAddress, payload: number): number {
+/** With the IPv4 ID and checksum zero. Returns where it ends. */
+export function writeIpHeader(
+  view: DataView,
+  at: number,
+  source: IpAddress,
+  destination: IpAddress,
+  protocol: number,
+  payload: number,
+): number {
+  if (source.isIpv4) {
+    view.setUint16(at, 0x4500);
+    view.setUint16(at + 2, IPV4_HEADER_SIZE + payload);
+    view.setInt32(at + 4, DONT_FRAGMENT);
+    view.setInt32(at + 8, (HOP_LIMIT << 24) | (protocol << 16));
+    view.setInt32(at + Ipv4Field.source, source.word3);
+    view.setInt32(at + Ipv4Field.destination, destination.word3);
+    return at + IPV4_HEADER_SIZE;
+  }
   view.setInt32(at, 6 << 28);
-  view.setInt32(at + 4, (payload << 16) | (UDP << 8) | HOP_LIMIT);
+  view.setInt32(at + 4, (payload << 16) | (protocol << 8) | HOP_LIMIT);
   source.write(view, at + Ipv6Field.source);
   destination.write(view, at + Ipv6Field.destination);
   return at + IPV6_HEADER_SIZE;
@@ -63,12 +74,12 @@ export function finishIpv4(view: DataView, at: number, id: number): void {
 /** Completes a whole IPv6 packet with its UDP checksum, without which other software calls it malformed. */
 export function finishIpv6(view: DataView, at: number, end: number): void {
   const udp = at + IPV6_HEADER_SIZE;
-  const checksum = internetChecksum(view, at + Ipv6Field.source, end, UDP + end - udp);
+  const checksum = internetChecksum(view, at + Ipv6Field.source, end, IpProtocol.udp + end - udp);
   view.setUint16(udp + UDP_CHECKSUM, checksum || 0xffff);
 }
 
 /** RFC 1071. */
-function internetChecksum(view: DataView, start: number, end: number, initial: number): number {
+export function internetChecksum(view: DataView, start: number, end: number, initial: number): number {
   let sum = initial;
   for (let at = start; at < end; at += 2) sum += at + 1 < end ? view.getUint16(at) : view.getUint8(at) << 8;
   while (sum > 0xffff) sum = (sum % 0x10000) + Math.floor(sum / 0x10000);

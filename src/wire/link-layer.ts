@@ -2,7 +2,6 @@ import type { Frame } from "./capture-frame.js";
 import { IPV4_HEADER_SIZE, IPV6_HEADER_SIZE } from "./ip-header.js";
 
 export const LinkType = { ethernet: 1, cooked: 113, cooked2: 276 } as const;
-export const IpProtocol = { tcp: 6, udp: 17 } as const;
 
 const IP_ETHERTYPES = [0x0800, 0x86dd];
 /** 802.1Q, 802.1ad, and what QinQ used before that. */

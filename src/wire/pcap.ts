@@ -2,6 +2,7 @@
 import type { IpAddress } from "./ip-address.js";
 import { finishIpv4, finishIpv6, ipAndUdpSize, writeIpAndUdp } from "./ip-header.js";
 import type { PacketBatch } from "./packet-batch.js";
+import { type TcpSegment, tcpPacketSize, writeTcpPacket } from "./tcp.js";
 
 const MAGIC = 0xa1b2c3d4;
 const SNAP_LENGTH = 262_144;
@@ -35,14 +36,14 @@ export function pcapRecords(
 ): Uint8Array {
   const bytes = new Uint8Array(indices.reduce((size, i) => size + RECORD_HEADER_SIZE + frameSize(batch, i), 0));
   const view = new DataView(bytes.buffer);
-  const microseconds = Math.round(time * 1000);
   let at = 0;
   for (const index of indices) {
-    view.setUint32(at, Math.floor(microseconds / 1e6), true);
-    view.setUint32(at + 4, microseconds % 1e6, true);
-    view.setUint32(at + 8, frameSize(batch, index), true);
-    view.setUint32(at + 12, frameSize(batch, index), true);
-    const ip = writeEthernet(view, at + RECORD_HEADER_SIZE, batch.source[index], batch.destination[index]);
+    const ip = writeEthernet(
+      view,
+      writeRecordHeader(view, at, frameSize(batch, index), time),
+      batch.source[index],
+      batch.destination[index],
+    );
     const bth = writeIpAndUdp(view, ip, batch, index);
     bytes.set(batch.bytes.subarray(batch.offset[index], batch.offset[index] + batch.length[index]), bth);
     at = bth + batch.length[index];
@@ -50,6 +51,24 @@ export function pcapRecords(
     else finishIpv6(view, ip, at);
   }
   return bytes;
+}
+
+/** The record of one TCP segment. `time` is in milliseconds since 1970. */
+export function pcapTcpRecord(segment: TcpSegment, time: number): Uint8Array {
+  const size = ETHERNET_HEADER_SIZE + tcpPacketSize(segment);
+  const view = new DataView(new ArrayBuffer(RECORD_HEADER_SIZE + size));
+  const frame = writeRecordHeader(view, 0, size, time);
+  writeTcpPacket(view, writeEthernet(view, frame, segment.source.address, segment.destination.address), segment);
+  return new Uint8Array(view.buffer);
+}
+
+function writeRecordHeader(view: DataView, at: number, size: number, time: number): number {
+  const microseconds = Math.round(time * 1000);
+  view.setUint32(at, Math.floor(microseconds / 1e6), true);
+  view.setUint32(at + 4, microseconds % 1e6, true);
+  view.setUint32(at + 8, size, true);
+  view.setUint32(at + 12, size, true);
+  return at + RECORD_HEADER_SIZE;
 }
 
 function frameSize(batch: PacketBatch, index: number): number {

@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { CaptureLink } from "../../src/link/capture-link.js";
+import { CaptureWriter } from "../../src/link/capture-writer.js";
 import { MemoryFabric } from "../../src/link/memory-link.js";
 import { IpAddress } from "../../src/wire/ip-address.js";
 import { parseRocePackets, readRocePackets } from "../support/captures.js";
@@ -16,7 +17,7 @@ function setUp(address, peerAddress, write = vi.fn()) {
   const fabric = new MemoryFabric();
   const [inner, peer] = [address, peerAddress].map((each) => fabric.attach({ addresses: [each], latency: 0 }));
   const file = () => Buffer.concat(write.mock.calls.map(([bytes]) => bytes));
-  return { link: new CaptureLink(inner, write, EPOCH), peer, write, file };
+  return { link: new CaptureLink(inner, new CaptureWriter(write), EPOCH), peer, write, file };
 }
 
 /** Receives one side of a conversation between two Linux kernels, and captures it again. */

@@ -88,9 +88,3 @@ test.each([
   expect(ends[0].messages).toMatchObject([{ kind, count, bytes: count * size, smallest: size, largest: size }]);
   expect(ends.map(({ qp }) => typeof qp)).toEqual(["number", "number"]);
 });
-
-test("iWARP is skipped, and the report says so", () => {
-  const { packets, notes } = analyse(golden("iwarp-rping.pcap"));
-  expect(packets).toEqual([]);
-  expect(notes).toEqual([expect.stringContaining("iWARP is not analysed")]);
-});

@@ -32,7 +32,7 @@ export function analyse(file, pieceSize = 1 << 16) {
   trace.end();
   const report = trace.report();
   json.finish(report);
-  return { ...JSON.parse(json.take()), page: renderPage("test.pcap", report, trace.analysis) };
+  return { ...JSON.parse(json.take()), page: renderPage("test.pcap", report, trace) };
 }
 
 export const kindsOf = ({ findings }) => findings.map(({ kind }) => kind);

@@ -1,5 +1,5 @@
 import type { Flow, Route, ServiceName } from "./flow.js";
-import type { Ladder } from "./ladder.js";
+import { type Ladder, toRung } from "./ladder.js";
 import type { Sighting } from "./sighting.js";
 import { type Moment, Troubles } from "./troubles.js";
 
@@ -81,6 +81,6 @@ export class Connection {
     this.packets++;
     this.start = Math.min(this.start, seen.time);
     this.end = Math.max(this.end, seen.time);
-    this.ladder?.add(seen, side);
+    this.ladder?.add(toRung(seen, side));
   }
 }

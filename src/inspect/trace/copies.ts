@@ -7,7 +7,7 @@ import type { Sighting } from "./sighting.js";
 const GENERATION_SIZE = 1 << 14;
 /** The seconds that a packet may take between two interfaces; and the same when the capture does not name them. */
 const NAMED_WINDOW = 1;
-const UNNAMED_WINDOW = 0.001;
+export const UNNAMED_WINDOW = 0.001;
 
 interface Original {
   readonly vantage: number;

@@ -1,4 +1,6 @@
 import { Header } from "../../wire/opcodes.js";
+import { IwarpSighting } from "./iwarp-sighting.js";
+import { iwarpPacketJson } from "./json-iwarp.js";
 import type { Report } from "./report.js";
 import type { Sighting } from "./sighting.js";
 import { describeSyndrome, hex64 } from "./words.js";
@@ -35,8 +37,8 @@ export class JsonWriter {
   #text = "";
   #hasPackets = false;
 
-  add(seen: Sighting): void {
-    this.#text += `${this.#hasPackets ? "," : OPENING}\n${packetJson(seen)}`;
+  add(seen: Sighting | IwarpSighting): void {
+    this.#text += `${this.#hasPackets ? "," : OPENING}\n${seen instanceof IwarpSighting ? iwarpPacketJson(seen) : packetJson(seen)}`;
     this.#hasPackets = true;
   }
 

@@ -18,16 +18,17 @@ export interface Rung {
   /** Which end sent it. */
   side: number;
   readonly name: string;
-  readonly psn: number | undefined;
+  readonly psn?: number;
+  readonly msn?: number;
   readonly bytes: number;
-  readonly syndrome: number | undefined;
+  readonly syndrome?: number;
   readonly role: "request" | "response" | "cm";
   readonly mark: Mark | undefined;
   /** How many packets were left out just before it. */
   skipped: number;
 }
 
-function toRung(seen: Sighting, side: number): Rung {
+export function toRung(seen: Sighting, side: number): Rung {
   const { frame, time, mark, cmKind, packet } = seen;
   const isPlain = cmKind === undefined && seen.headers !== "none";
   return {
@@ -61,17 +62,17 @@ export class Ladder {
     return [...this.#kept, ...this.#recent];
   }
 
-  add(seen: Sighting, side: number): void {
+  add(rung: Rung): void {
     const recent = this.#recent;
     const hasRoom = this.#kept.length < MAX_RUNGS && this.shared.rungs < SHARED_RUNGS;
     const around = this.shared.rungs < SHARED_CONTEXT_RUNGS ? AROUND : 0;
     this.#count++;
-    recent.push(toRung(seen, side));
-    if (seen.mark !== undefined) {
-      const last = this.#lastMarked[seen.mark];
+    recent.push(rung);
+    if (rung.mark !== undefined) {
+      const last = this.#lastMarked[rung.mark];
       // A long run of one trouble is shown by its start.
       const isNews = last === undefined || (hasRoom && this.#count - last > AROUND);
-      this.#lastMarked[seen.mark] = this.#count;
+      this.#lastMarked[rung.mark] = this.#count;
       if (isNews) this.#keepUntil = this.#count + around;
     }
     if (this.#count <= this.#keepUntil || (hasRoom && this.#count <= HEAD)) {

@@ -34,17 +34,23 @@ export class Messages {
   /** @param size That of the whole message, if this packet settles it. */
   add(seen: Sighting, size: number | undefined): void {
     const { opcode } = seen.packet;
-    const index = this.#indexOf(kindOf(opcode.family));
-    const entry = this.counts[index];
-    const unfinished = this.#unfinished[index];
-    entry.bytes += bytesOf(seen);
-    if ((opcode.first && (opcode.last || unfinished >= 0)) || (opcode.last && unfinished <= 0)) entry.count++;
-    this.#unfinished[index] += Number(opcode.first) - Number(opcode.last);
+    const entry = this.count(kindOf(opcode.family), opcode.first, opcode.last, bytesOf(seen), size);
     if (opcode.headers & Header.imm) entry.withImmediate++;
     if (opcode.headers & Header.ieth) entry.withInvalidate++;
-    if (size === undefined) return;
+  }
+
+  /** Counts a part of a message, of either transport. */
+  count(kind: string, isFirst: boolean, isLast: boolean, bytes: number, size: number | undefined): MessageCount {
+    const index = this.#indexOf(kind);
+    const entry = this.counts[index];
+    const unfinished = this.#unfinished[index];
+    entry.bytes += bytes;
+    if ((isFirst && (isLast || unfinished >= 0)) || (isLast && unfinished <= 0)) entry.count++;
+    this.#unfinished[index] += Number(isFirst) - Number(isLast);
+    if (size === undefined) return entry;
     entry.smallest = Math.min(entry.smallest ?? size, size);
     entry.largest = Math.max(entry.largest ?? size, size);
+    return entry;
   }
 
   #indexOf(kind: string): number {

@@ -18,6 +18,8 @@ const MARKS: Readonly<Record<Mark, readonly [tone: string, words: string]>> = {
   malformed: ["error", "malformed"],
   nak: ["error", "not accepted"],
   rejection: ["error", "rejected"],
+  "bad-crc": ["error", "bad CRC"],
+  terminate: ["error", "ends the connection"],
   "after-gap": ["warning", "after a gap"],
   late: ["warning", "out of order"],
   retransmission: ["warning", "sent again"],
@@ -25,9 +27,10 @@ const MARKS: Readonly<Record<Mark, readonly [tone: string, words: string]>> = {
   congestion: ["warning", "congestion"],
 };
 
-function labelOf({ name, syndrome, psn, bytes }: Rung): string {
+function labelOf({ name, syndrome, psn, msn, bytes }: Rung): string {
   const parts = [syndrome === undefined ? name : describeSyndrome(syndrome)];
   if (psn !== undefined) parts.push(`PSN ${psn}`);
+  if (msn !== undefined) parts.push(`MSN ${msn}`);
   if (bytes > 0) parts.push(sizeOf(bytes));
   return parts.join(" · ");
 }

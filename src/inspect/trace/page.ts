@@ -1,18 +1,17 @@
 import { formatCount } from "../../base/plural.js";
-import type { Connection } from "./connection.js";
 import { html, type Markup } from "./markup.js";
 import { drawThroughput, type Series } from "./page-chart.js";
 import { drawLadder, rungId } from "./page-ladder.js";
 import { PAGE_STYLE } from "./page-style.js";
 import { describeConnection, describeEvent, describeTraffic, nameEnd, overview, timestamp } from "./phrases.js";
-import { type ConnectionReport, type Finding, mostTelling, type Report } from "./report.js";
-import type { RoceAnalysis } from "./roce-analysis.js";
+import { type ConnectionReport, type Finding, mostTelling, type Report, type Story } from "./report.js";
+import type { Trace } from "./trace.js";
 
 const MAX_FINDINGS = 100;
 const MAX_CONNECTIONS = 16;
 const TONES = ["first", "second"] as const;
 
-function drawFinding(finding: Finding, drawn: ReadonlyMap<number, Connection>): Markup {
+function drawFinding(finding: Finding, drawn: ReadonlyMap<number, Story>): Markup {
   const { severity, kind, connection, frame, time, message } = finding;
   const place = `${connection === undefined ? "" : `connection ${connection}, `}frame ${frame}`;
   let link: string | undefined;
@@ -25,11 +24,9 @@ function drawFinding(finding: Finding, drawn: ReadonlyMap<number, Connection>): 
 <br>${message}</div>\n`;
 }
 
-function drawConnection(report: ConnectionReport, { flows, ladder }: Connection): Markup {
+function drawConnection(report: ConnectionReport, { timelines, ladder }: Story): Markup {
   const { id, service, ends, events } = report;
-  const series = flows.flatMap((flow, side): Series[] =>
-    flow ? [{ timeline: flow.timeline, tone: TONES[side] }] : [],
-  );
+  const series = timelines.flatMap((timeline, side): Series[] => (timeline ? [{ timeline, tone: TONES[side] }] : []));
   const story = events.map(
     (event) =>
       html`<li><span class="faint">${timestamp(event.time)}</span> <b class="cm">${event.kind}</b> ${describeEvent(event)}</li>`,
@@ -55,11 +52,10 @@ function leftOut(count: number, noun: string, choice: string): Markup | false {
 }
 
 /** One page that needs nothing else, and has no script. */
-export function renderPage(title: string, report: Report, { directory, timeline }: RoceAnalysis): string {
+export function renderPage(title: string, report: Report, { stories, timeline }: Trace): string {
   const { summary, findings, connections, warnings, notes } = report;
-  const followed = [...directory.connections];
   const chosen = mostTelling(report, MAX_CONNECTIONS);
-  const drawn = new Map(chosen.map(({ id }) => [id, followed[id - 1]]));
+  const drawn = new Map(chosen.map(({ id }) => [id, stories[id - 1]]));
   return html`<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
@@ -73,6 +69,6 @@ ${findings.slice(0, MAX_FINDINGS).map((finding) => drawFinding(finding, drawn))}
 ${leftOut(findings.length - MAX_FINDINGS, "finding", "Errors come first, and then the earliest.")}
 ${connections.length > 1 && drawThroughput([{ timeline, tone: "first" }], "Payload of all connections, without resends.")}
 ${leftOut(connections.length - chosen.length, "connection", "Those with findings are drawn, and then the busiest.")}
-${chosen.map((connection) => drawConnection(connection, followed[connection.id - 1]))}</body></html>
+${chosen.map((connection) => drawConnection(connection, stories[connection.id - 1]))}</body></html>
 `.text;
 }

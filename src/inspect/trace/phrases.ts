@@ -7,7 +7,8 @@ import type { ConnectionReport, EndReport, Report } from "./report.js";
 import { durationOf, sizeOf } from "./words.js";
 
 export function overview({ summary, connections }: Report): string {
-  const packets = formatCount(summary.rdmaPackets, "RoCE packet");
+  const transports = new Set(connections.map(({ service }) => (service === "iWARP" ? "iWARP" : "RoCE")));
+  const packets = formatCount(summary.rdmaPackets, `${transports.size === 1 ? [...transports][0] : "RDMA"} packet`);
   return `${packets} in ${formatCount(connections.length, "connection")}, over ${durationOf(summary.duration)}`;
 }
 
@@ -21,10 +22,11 @@ export function nameEnd({ address, port, qp }: End): string {
   return qp === undefined ? host : `${host} QP ${qp}`;
 }
 
-export function describeConnection({ state, pathMtu, packets, start, end }: ConnectionReport): string {
+export function describeConnection({ service, state, pathMtu, crc, packets, start, end }: ConnectionReport): string {
   return [
-    state === "seen" ? "no CM setup in the capture" : state,
+    state === "seen" ? `no ${service === "iWARP" ? "MPA" : "CM"} setup in the capture` : state,
     ...(pathMtu === undefined ? [] : [`path MTU ${pathMtu}`]),
+    ...(crc === undefined ? [] : [crc ? "CRC on" : "CRC off"]),
     `${formatCount(packets, "packet")} in ${durationOf(end - start)}`,
   ].join(", ");
 }

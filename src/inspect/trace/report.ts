@@ -1,7 +1,8 @@
 import type { CmEvent, Connection, ConnectionState, End } from "./connection.js";
-import type { Directory } from "./directory.js";
 import type { Flow, ServiceName } from "./flow.js";
+import type { Ladder } from "./ladder.js";
 import type { MessageCount } from "./messages.js";
+import type { Timeline } from "./timeline.js";
 import { SEVERITIES, type TroubleKind, type Troubles } from "./troubles.js";
 
 /** Of each severity. */
@@ -31,9 +32,11 @@ export interface EndReport extends End {
 
 export interface ConnectionReport {
   readonly id: number;
-  readonly service: ServiceName;
+  readonly service: ServiceName | "iWARP";
   readonly state: ConnectionState;
   readonly pathMtu?: number;
+  /** Whether iWARP's FPDUs carry a CRC, if the capture tells. */
+  readonly crc?: boolean;
   readonly start: number;
   readonly end: number;
   readonly packets: number;
@@ -61,6 +64,15 @@ export interface Report {
   readonly notes: readonly string[];
 }
 
+/** All that is known of one connection, of either transport. Its `id` is its place among the others. */
+export interface Story {
+  readonly report: Omit<ConnectionReport, "id">;
+  readonly troubles: readonly Troubles[];
+  /** For the page: what each end sent, and the packets worth drawing. */
+  readonly timelines: readonly (Timeline | undefined)[];
+  readonly ladder: Ladder | undefined;
+}
+
 function reportEnd(end: End, flow: Flow | undefined): EndReport {
   return {
     ...end,
@@ -73,20 +85,25 @@ function reportEnd(end: End, flow: Flow | undefined): EndReport {
   };
 }
 
-export function reportConnection(connection: Connection, index: number): ConnectionReport {
-  const { service, state, pathMtu, start, end, packets, events, flows } = connection;
+export function storyOf(connection: Connection): Story {
+  const { service, state, pathMtu, start, end, packets, events, flows, ladder } = connection;
   const ends = connection.ends.map((each, side) => reportEnd(each, flows[side]));
-  return { id: index + 1, service, state, pathMtu, start, end, packets, ends, events };
+  return {
+    report: { service, state, pathMtu, start, end, packets, ends, events },
+    troubles: [connection, ...flows].flatMap((part) => part?.troubles ?? []),
+    timelines: flows.map((flow) => flow?.timeline),
+    ladder,
+  };
 }
 
-export function listFindings({ connections, routes }: Directory): { findings: Finding[]; omitted: number } {
+/** @param strays The troubles that belong to no connection. */
+export function listFindings(
+  stories: readonly Story[],
+  strays: readonly Troubles[],
+): { findings: Finding[]; omitted: number } {
   const places: { troubles: Troubles; connection?: number }[] = [
-    ...[...connections].flatMap((connection, index) =>
-      [connection, ...connection.flows].flatMap((part) =>
-        part ? { troubles: part.troubles, connection: index + 1 } : [],
-      ),
-    ),
-    ...routes.map(({ troubles }) => ({ troubles })),
+    ...stories.flatMap((story, index) => story.troubles.map((troubles) => ({ troubles, connection: index + 1 }))),
+    ...strays.map((troubles) => ({ troubles })),
   ];
   const all = places
     .flatMap(({ troubles, connection }) => troubles.all.map((trouble) => ({ trouble, connection })))

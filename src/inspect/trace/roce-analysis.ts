@@ -6,7 +6,6 @@ import { Directory, datagramKey } from "./directory.js";
 import type { Flow, Route } from "./flow.js";
 import { Handshakes } from "./handshakes.js";
 import { CNP_OPCODE, type Sighting } from "./sighting.js";
-import { Timeline } from "./timeline.js";
 
 const MTUS: readonly number[] = PATH_MTUS;
 
@@ -25,7 +24,6 @@ const STRAY_CAUSES = {
 /** Sorts RoCE packets into connections, and marks each that is trouble. */
 export class RoceAnalysis {
   readonly directory: Directory;
-  readonly timeline = new Timeline();
   readonly counts = {
     packets: 0,
     /** Packets of connections past the limit. */
@@ -44,7 +42,6 @@ export class RoceAnalysis {
     this.counts.packets++;
     if (seen.icrc === "bad") seen.mark = "bad-icrc";
     if (route === undefined || !this.#follow(seen, route)) this.counts.unfollowed++;
-    if (this.isForPage) this.timeline.add(seen);
   }
 
   finish(endTime: number): void {

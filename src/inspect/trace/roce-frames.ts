@@ -1,16 +1,14 @@
 import type { Frame } from "../../wire/capture-frame.js";
 import { hasValidIcrc } from "../../wire/captured-icrc.js";
-import { IpAddress } from "../../wire/ip-address.js";
-import { Ipv4Field, Ipv6Field, UDP_HEADER_SIZE } from "../../wire/ip-header.js";
-import { type IpPacket, IpProtocol } from "../../wire/link-layer.js";
+import { IpProtocol, Ipv4Field, UDP_HEADER_SIZE } from "../../wire/ip-header.js";
+import type { IpPacket } from "../../wire/link-layer.js";
 import { BTH_LENGTH } from "../../wire/opcodes.js";
 import { MAX_PACKET_OVERHEAD, MIN_PACKET_LENGTH } from "../../wire/packet.js";
 import { ROCE_PORT } from "../../wire/packet-batch.js";
+import { AddressNames } from "./address-names.js";
 import { likelyPacketSize, MAX_PACKET_LENGTH, provenPacketSize } from "./batches.js";
 import { CopyFilter } from "./copies.js";
 import { Sighting } from "./sighting.js";
-
-const NAME_SLOTS = 4093;
 
 /** Finds the RoCEv2 packets in frames: each packet once, with its ICRC checked. */
 export class RoceFrames {
@@ -26,7 +24,7 @@ export class RoceFrames {
   };
   readonly #seen = new Sighting();
   readonly #copies = new CopyFilter();
-  readonly #names = new Array<{ address: IpAddress; text: string } | undefined>(NAME_SLOTS);
+  readonly #names = new AddressNames();
   /** Stands in for headers that were cut short. */
   readonly #padded = new Uint8Array(MAX_PACKET_OVERHEAD);
   readonly #paddedView = new DataView(this.#padded.buffer);
@@ -46,11 +44,10 @@ export class RoceFrames {
       return true;
     }
     const seen = this.#seen;
-    const fields = ip.isIpv4 ? Ipv4Field : Ipv6Field;
     seen.frame = frame.number;
     seen.time = time;
-    seen.source = this.#nameAt(view, ip.start + fields.source, ip.isIpv4);
-    seen.destination = this.#nameAt(view, ip.start + fields.destination, ip.isIpv4);
+    seen.source = this.#names.of(view, ip, "source");
+    seen.destination = this.#names.of(view, ip, "destination");
     seen.sourcePort = view.getUint16(udp);
     seen.bytes = frame.bytes;
     this.#split(frame, ip, start, length);
@@ -104,16 +101,5 @@ export class RoceFrames {
     seen.headers = !isDecoded ? "none" : saved < packet.opcode.headerLength ? "base" : "all";
     seen.payloadStart = start + packet.opcode.headerLength;
     seen.payloadEnd = Math.min(end, seen.payloadStart + packet.payloadLength);
-  }
-
-  #nameAt(view: DataView, at: number, isIpv4: boolean): string {
-    const address = isIpv4 ? IpAddress.ipv4(view.getInt32(at)) : IpAddress.read(view, at);
-    const slot = ((address.word1 ^ address.word3) >>> 0) % NAME_SLOTS;
-    let name = this.#names[slot];
-    if (name === undefined || !name.address.equals(address)) {
-      name = { address, text: address.toString() };
-      this.#names[slot] = name;
-    }
-    return name.text;
   }
 }

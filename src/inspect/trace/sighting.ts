@@ -7,7 +7,17 @@ export const CNP_OPCODE = 0x81;
 
 /** What is wrong with one packet. */
 export type Mark =
-  "bad-icrc" | "malformed" | "after-gap" | "late" | "retransmission" | "nak" | "rnr-nak" | "congestion" | "rejection";
+  | "bad-icrc"
+  | "malformed"
+  | "after-gap"
+  | "late"
+  | "retransmission"
+  | "nak"
+  | "rnr-nak"
+  | "congestion"
+  | "rejection"
+  | "bad-crc"
+  | "terminate";
 
 /** One RoCE packet as a capture saw it. One instance is reused. */
 export class Sighting {
@@ -38,6 +48,12 @@ export class Sighting {
   get name(): string {
     if (this.headers === "none") return "malformed";
     return this.packet.opcode.code === CNP_OPCODE ? "CNP" : this.packet.opcode.name;
+  }
+
+  /** The payload that it carries, unless that was sent before or is damaged. */
+  get freshBytes(): number {
+    const isFresh = this.mark === undefined || this.mark === "after-gap" || this.mark === "late";
+    return isFresh && this.cmKind === undefined ? this.packet.payloadLength : 0;
   }
 
   /** Tells whether it has any of these `Header` bits, and the capture kept them. */

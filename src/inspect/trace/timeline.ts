@@ -18,7 +18,7 @@ export class Timeline {
   readonly #troubled = new Set<number>();
   #used = 0;
 
-  add({ time, mark, packet, cmKind }: Sighting): void {
+  add({ time, mark, freshBytes }: Pick<Sighting, "time" | "mark" | "freshBytes">): void {
     if (this.#bytes === undefined) {
       this.#bytes = new Float64Array(BINS);
       this.start = time;
@@ -28,8 +28,7 @@ export class Timeline {
     const bin = Math.min(BINS - 1, Math.floor(offset / this.width));
     this.#used = Math.max(this.#used, bin + 1);
     if (mark !== undefined) this.#troubled.add(bin);
-    const isFresh = mark === undefined || mark === "after-gap" || mark === "late";
-    if (isFresh && cmKind === undefined) this.#bytes[bin] += packet.payloadLength;
+    this.#bytes[bin] += freshBytes;
   }
 
   get bins(): Bin[] {

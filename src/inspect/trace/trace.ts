@@ -1,38 +1,51 @@
 import { formatCount } from "../../base/plural.js";
 import type { Frame } from "../../wire/capture-frame.js";
 import { CaptureReader } from "../../wire/capture-reader.js";
-import { IpPacket, IpProtocol, isKnownLinkType } from "../../wire/link-layer.js";
+import { IpPacket, isKnownLinkType } from "../../wire/link-layer.js";
 import { MAX_CONNECTIONS } from "./directory.js";
-import { listFindings, type Report, reportConnection } from "./report.js";
+import { IwarpAnalysis } from "./iwarp-analysis.js";
+import type { IwarpSighting } from "./iwarp-sighting.js";
+import { listFindings, type Report, type Story, storyOf } from "./report.js";
 import { RoceAnalysis } from "./roce-analysis.js";
 import { RoceFrames } from "./roce-frames.js";
 import type { Sighting } from "./sighting.js";
+import type { TcpConversation } from "./tcp-conversation.js";
+import { Timeline } from "./timeline.js";
 
 export interface TraceOptions {
   /** Is shown each RDMA packet once it has been judged, and must not keep it. */
-  readonly onPacket?: (seen: Sighting) => void;
+  readonly onPacket?: (seen: Sighting | IwarpSighting) => void;
   /** Also keep what the page draws. */
   readonly isForPage?: boolean;
 }
 
 /** Analyses a capture that is pushed to it piece by piece, in bounded memory. */
 export class Trace {
-  readonly analysis: RoceAnalysis;
+  /** For the page: the payload of all connections, and once there is a report, each one's story. */
+  readonly timeline = new Timeline();
+  stories: readonly Story[] = [];
+  readonly #analysis: RoceAnalysis;
+  readonly #iwarp: IwarpAnalysis;
   readonly #reader = new CaptureReader((frame) => this.#read(frame));
   readonly #ip = new IpPacket();
   readonly #roce: RoceFrames;
-  readonly #skipped = { frames: 0, tcp: 0, unknownLinks: 0, linkType: 0 };
+  readonly #skipped = { frames: 0, unknownLinks: 0, linkType: 0 };
   #firstSeconds = 0;
   #firstNanoseconds = 0;
   #duration = 0;
   #earlyEnd: string | undefined;
 
   constructor({ onPacket, isForPage = false }: TraceOptions = {}) {
-    this.analysis = new RoceAnalysis(isForPage);
-    this.#roce = new RoceFrames((seen) => {
-      this.analysis.add(seen);
+    this.#analysis = new RoceAnalysis(isForPage);
+    const show = (seen: Sighting | IwarpSighting): void => {
+      if (isForPage) this.timeline.add(seen);
       onPacket?.(seen);
+    };
+    this.#roce = new RoceFrames((seen) => {
+      this.#analysis.add(seen);
+      show(seen);
     });
+    this.#iwarp = new IwarpAnalysis(isForPage, show);
   }
 
   get frameCount(): number {
@@ -56,18 +69,23 @@ export class Trace {
 
   /** Call it once, at the end. */
   report(): Report {
-    const { directory, counts } = this.analysis;
-    this.analysis.finish(this.#duration);
-    const { findings, omitted } = listFindings(directory);
+    const { directory, counts } = this.#analysis;
+    this.#analysis.finish(this.#duration);
+    this.stories = [...[...directory.connections].map(storyOf), ...this.#iwarp.finish(this.#duration)];
+    this.#skipped.frames -= this.#sumOverIwarp(({ frames }) => frames);
+    const { findings, omitted } = listFindings(
+      this.stories,
+      directory.routes.map(({ troubles }) => troubles),
+    );
     const start = new Date(this.#firstSeconds * 1e3 + Math.floor(this.#firstNanoseconds / 1e6));
     const summary = {
       start: start.getTime() > 0 ? start.toISOString() : undefined,
       duration: this.#duration,
       frames: this.frameCount,
-      rdmaPackets: counts.packets,
+      rdmaPackets: counts.packets + this.#iwarp.counts.packets,
       otherFrames: this.#skipped.frames,
     };
-    const connections = [...directory.connections].map(reportConnection);
+    const connections = this.stories.map(({ report }, index) => ({ id: index + 1, ...report }));
     return { summary, findings, connections, warnings: this.#warnings(omitted), notes: this.#notes() };
   }
 
@@ -80,9 +98,10 @@ export class Trace {
     this.#duration = Math.max(this.#duration, time);
     const isIp = this.#ip.find(frame);
     if (isIp && this.#roce.read(frame, this.#ip, time)) return;
+    // Which TCP frames were iWARP's is known only at the end.
+    if (isIp) this.#iwarp.read(frame, this.#ip, time);
     const skipped = this.#skipped;
     skipped.frames++;
-    if (isIp && this.#ip.protocol === IpProtocol.tcp) skipped.tcp++;
     if (isKnownLinkType(frame.linkType)) return;
     skipped.unknownLinks++;
     skipped.linkType = frame.linkType;
@@ -90,7 +109,7 @@ export class Trace {
 
   #warnings(omittedFindings: number): string[] {
     const { cutBatches, unreadable } = this.#roce.counts;
-    const { counts, directory } = this.analysis;
+    const { counts, directory } = this.#analysis;
     const { unknownLinks, linkType } = this.#skipped;
     const flows = [...directory.connections].flatMap((connection) =>
       connection.service === "RC" ? connection.flows : [],
@@ -116,27 +135,48 @@ export class Trace {
         (n) => `Did not follow ${n} with opcodes other than RC's, UC's and UD's.`,
       ),
       ...say(
-        counts.unfollowed,
+        counts.unfollowed + this.#iwarp.counts.unfollowed,
         "packet",
         (n) => `Did not follow ${n} beyond the first ${MAX_CONNECTIONS} connections.`,
       ),
+      ...this.#iwarpWarnings(),
       ...say(omittedFindings, "later finding", (n) => `Left out ${n}.`),
     ];
   }
 
+  #iwarpWarnings(): string[] {
+    const missed = this.#sumOverIwarp(({ losses }) => losses.missed);
+    const unframed = this.#sumOverIwarp(({ losses }) => losses.unframed);
+    const marked = this.#sumOverIwarp(({ hasMarkers }) => Number(hasMarkers));
+    return [
+      ...say(missed, "byte", (n) => `The capture lacks ${n} of iWARP's TCP streams, so counts may be low.`),
+      ...say(unframed, "byte", (n) => `Found no whole FPDU in ${n} of iWARP's TCP streams, so counts are low.`),
+      ...say(marked, "iWARP connection", (n) => `Did not read the FPDUs with markers in ${n}.`),
+      ...say(this.#iwarp.counts.unknownOpcodes, "FPDU", (n) => `Did not follow ${n} with opcodes beyond RFC 5040's.`),
+    ];
+  }
+
+  #sumOverIwarp(count: (conversation: TcpConversation) => number): number {
+    return this.#iwarp.followed.reduce((sum, conversation) => sum + count(conversation), 0);
+  }
+
   #notes(): string[] {
     const { batches, copies, uncheckedIcrcs } = this.#roce.counts;
-    const { frames, tcp } = this.#skipped;
-    const ofTcp = tcp === 0 ? "" : ` (${tcp.toLocaleString("en-US")} of TCP; iWARP is not analysed)`;
-    const isOneWay = this.analysis.directory.routes.some(
+    const { frames } = this.#skipped;
+    const isOneWay = this.#analysis.directory.routes.some(
       ({ flows, reverse }) =>
         reverse.packets === 0 && [...flows.values()].some((flow) => flow.service === "RC" && flow.packets > 0),
     );
     return [
-      ...say(frames, "frame", (n) => `Skipped ${n} of other traffic${ofTcp}.`),
+      ...say(frames, "frame", (n) => `Skipped ${n} of other traffic.`),
       ...say(batches, "GSO send", (n) => `Split ${n} into packets.`),
       ...say(copies, "packet", (n) => `Left out ${n} seen again on another interface.`),
       ...say(uncheckedIcrcs, "packet", (n) => `The snap length leaves the ICRC of ${n} unchecked.`),
+      ...say(
+        this.#iwarp.counts.uncheckedCrcs,
+        "FPDU",
+        (n) => `The capture lacks part of ${n}, whose CRC is unchecked.`,
+      ),
       ...(isOneWay ? ["Between some hosts, the capture has packets in one direction only."] : []),
     ];
   }

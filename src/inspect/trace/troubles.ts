@@ -7,6 +7,8 @@ export const SEVERITIES = {
   nak: "error",
   "endless-rnr": "error",
   unanswered: "error",
+  terminate: "error",
+  "bad-crc": "error",
   "bad-icrc": "warning",
   malformed: "warning",
   "rnr-stall": "warning",
