@@ -1,10 +1,18 @@
 export type { Counters } from "./base/counters.js";
 export { isRdmaError, RdmaError, type RdmaErrorCode } from "./base/errors.js";
-export { connect } from "./connection/connect.js";
+export { connect, connectQp } from "./connection/connect.js";
 export type { ConnectRequest } from "./connection/connect-request.js";
 export type { Connection, FenceOptions, SendOptions, WriteOptions } from "./connection/connection.js";
 export { type Listener, listen } from "./connection/listener.js";
-export type { AcceptOptions, ConnectionOptions, ConnectOptions, ListenOptions } from "./connection/options.js";
+export type {
+  AcceptOptions,
+  AcceptQpOptions,
+  ConnectionOptions,
+  ConnectOptions,
+  ConnectQpOptions,
+  ListenOptions,
+} from "./connection/options.js";
+export type { QpConnection } from "./connection/qp-connection.js";
 export type { Message } from "./connection/receive-pool.js";
 export {
   type PublishedService,

@@ -8,9 +8,10 @@ import { Completions } from "../verbs/completions.js";
 import type { QueuePair } from "../verbs/queue-pair.js";
 import { RemoteRegion } from "../verbs/remote-region.js";
 import { doNothing, onAbort } from "./abort.js";
-import { abortedError, closedError, disconnectedError, rejectedError, unreachableError } from "./errors.js";
+import { abortedError, closedError, disconnectedError, failureOf } from "./errors.js";
 import type { Settings } from "./options.js";
 import type { Home } from "./placement.js";
+import { FAREWELL_MS } from "./qp-connection.js";
 import { ReceivePool } from "./receive-pool.js";
 import { SendQueue } from "./send-queue.js";
 import { type Post, SEND_ID, type SendRequest } from "./send-request.js";
@@ -19,12 +20,11 @@ import { formatUrl } from "./url.js";
 /** How long `close` waits for the peer to take more: longer than it may stall. */
 const LINGER_MS = 15_000;
 const PROGRESS_CHECK_MS = 250;
-/** How long `close` waits for the DREP: time to send the DREQ four times. */
-const FAREWELL_MS = 1000;
 const MAX_INLINE_DATA = 256;
 
 const NOTHING = new Uint8Array(0);
-const NOWHERE = new RemoteRegion({ address: 0n, length: 0, rkey: 0 });
+/** Some iWARP NICs treat key 0 specially, even with no bytes. */
+const NOWHERE = new RemoteRegion({ address: 0n, length: 0, rkey: 1 });
 
 /** Completions are handled without a pause, so one batch serves all connections. */
 const completions = new Completions();
@@ -40,6 +40,8 @@ export class Channel {
   /** What requests are rejected with, once no more are taken. */
   refusal: Error | undefined;
   readonly #peer: string;
+  /** There the connection manager flushes the QP, and says afterwards why. */
+  readonly #isIwarp: boolean;
   readonly #clock: Clock;
   readonly #cq: CompletionQueue;
   readonly #qp: QueuePair;
@@ -62,13 +64,14 @@ export class Channel {
     const { pd } = home;
     const { sendDepth, receiveDepth, maxMessageSize } = settings;
     this.#peer = formatUrl(pd.device.query().transport, id.remote);
+    this.#isIwarp = pd.device.query().transport === "iwarp";
     this.#clock = pd.device.clock;
     try {
       const slots = this.#own(pd.alloc(receiveDepth * maxMessageSize));
       this.#cq = this.#own(pd.device.createCq({ depth: sendDepth + receiveDepth }));
       const queues = { sendCq: this.#cq, recvCq: this.#cq, maxSendWr: sendDepth, maxRecvWr: receiveDepth };
       const shapes = { maxSendSge: pd.device.query().maxSge, maxRecvSge: 1, maxInlineData: MAX_INLINE_DATA };
-      this.#qp = this.#own(pd.createQp({ ...queues, ...shapes }));
+      this.#qp = this.#own(pd.createQp({ ...queues, ...shapes, waitForReceives: true }));
       id.attach(this.#qp);
       this.receives = new ReceivePool(this.#qp, slots, settings);
     } catch (error) {
@@ -108,6 +111,7 @@ export class Channel {
   }
 
   async #close(): Promise<void> {
+    this.#confirmDelivery();
     this.refusal ??= closedError(this.#peer);
     this.sends.refuse(this.refusal);
     this.receives.discard();
@@ -118,17 +122,31 @@ export class Channel {
     await this.home.release();
   }
 
+  /** Where requests complete before they arrive, the answer to an empty READ shows that the peer has taken them all. */
+  #confirmDelivery(): void {
+    if (this.#phase !== "open" || this.#qp.closed || this.#qp.device.query().capabilities.acknowledged) return;
+    if ((this.sends.completed === 0 && this.sends.idle) || this.#qp.query().maxRdAtomic === 0) return;
+    const post: Post = (qp) => qp.postRead(SEND_ID, null, 0, 0, NOWHERE, 0);
+    this.sends.submit(NOTHING, false, {}, post).catch(doNothing);
+  }
+
   /** Waits for the requests to finish. Only what the peer takes is progress: not what it sends, and not RNR retries. */
   async #linger(): Promise<void> {
     let reached = "";
     for (let deadline = 0; !this.sends.idle; await this.#activity(PROGRESS_CHECK_MS)) {
-      const progress = `${this.sends.completed} ${this.#qp.closed || this.#qp.query().sqPsn}`;
+      const progress = `${this.sends.completed} ${this.#qp.closed || this.#position}`;
       if (progress !== reached) deadline = this.#clock.now() + LINGER_MS;
       reached = progress;
       if (this.#clock.now() < deadline) continue;
       this.#fail(closedError(this.#peer, `with requests that it had not taken after ${LINGER_MS / 1000} s`));
       return;
     }
+  }
+
+  /** Changes while a long request gets anywhere. */
+  get #position(): number | undefined {
+    const { sent_pkts, rcvd_pkts } = this.#qp.resource.counters;
+    return this.#isIwarp ? sent_pkts + rcvd_pkts : this.#qp.query().sqPsn;
   }
 
   /** Waits for the next completions or CM event, or for `limit` milliseconds. */
@@ -144,27 +162,14 @@ export class Channel {
   }
 
   #onEvent(event: CmIdEvent): void {
-    switch (event.type) {
-      case "established":
-        this.#start();
-        return;
-      case "disconnected":
-        this.#onDisconnected();
-        break;
-      case "rejected":
-        this.#drain();
-        this.#fail(rejectedError(this.#peer, event.reason, event.privateData));
-        break;
-      case "unreachable":
-        this.#fail(unreachableError(this.#peer, String(this.id.local.address)));
-        break;
-      case "connectError":
-        this.#fail(event.error);
-        break;
-      case "closed":
-        this.#fail(closedError(this.#peer, "along with its device"));
-        break;
+    if (event.type === "established") {
+      this.#start();
+      return;
     }
+    const failure = failureOf(event, this.#peer, this.id);
+    this.#drain();
+    if (failure === undefined) this.#onDisconnected();
+    else this.#fail(failure);
     this.id.close();
     this.#wake();
   }
@@ -178,8 +183,7 @@ export class Channel {
   }
 
   #onDisconnected(): void {
-    this.#drain();
-    if (this.#phase === "open" && this.#qp.state === "error") {
+    if (this.#phase === "open" && this.#qp.state === "error" && !this.#isIwarp) {
       // The QP failed with nothing posted to show it. A flushed request will carry the cause.
       this.#probe();
       this.#drain();
@@ -210,6 +214,8 @@ export class Channel {
         if (status === WcStatus.success) {
           if (isSend) this.sends.complete();
           else this.receives.complete(completions, i);
+        } else if (status === WcStatus.flushed && this.#isIwarp) {
+          if (isSend) this.sends.skip();
         } else if (isSend || failure === undefined || status !== WcStatus.flushed) {
           const error = completions.toError(i);
           if (failure === undefined || status !== WcStatus.flushed) failure = error;

@@ -2,11 +2,13 @@ import { RdmaError } from "../base/errors.js";
 import type { Cancel } from "../runtime/clock.js";
 import type { CmId } from "../verbs/cm-id.js";
 import type { ProtectionDomain } from "../verbs/protection-domain.js";
+import type { QueuePair } from "../verbs/queue-pair.js";
 import { Channel } from "./channel.js";
 import { Connection } from "./connection.js";
 import { closedError, rejectedError } from "./errors.js";
-import { type AcceptOptions, type Settings, toSettings } from "./options.js";
+import { type AcceptOptions, type AcceptQpOptions, type Settings, toSettings } from "./options.js";
 import type { Home } from "./placement.js";
+import { checkQp, QpConnection } from "./qp-connection.js";
 import { formatUrl } from "./url.js";
 
 /** A little longer than a peer is asked to wait, so that a request from one that has died is released too. */
@@ -17,7 +19,7 @@ const ANSWER_MS = 75_000;
  * withdraws it, when its listener closes, or when it has had no answer for 75 s.
  */
 export class ConnectRequest implements Disposable {
-  /** The 56 bytes that the peer gave to `connect`, padded with zeroes. */
+  /** What the peer gave to `connect`. RoCE pads it to 56 bytes with zeroes. */
   readonly privateData: Uint8Array;
   readonly remoteAddress: string;
   readonly remotePort: number;
@@ -53,24 +55,31 @@ export class ConnectRequest implements Disposable {
   }
 
   /** Resolves when the peer has confirmed the connection. If it fails, for whatever reason, the peer is rejected. */
-  async accept(options: AcceptOptions = {}): Promise<Connection> {
-    const answered = new RdmaError(
-      "ERR_RDMA_INVALID_STATE",
-      `The request from ${this.#peer} has had its answer: accept can be tried only once`,
-    );
-    if (!this.#settle(answered)) throw this.#refusal;
-    try {
+  accept(options: AcceptOptions = {}): Promise<Connection> {
+    return this.#answer(async () => {
       const settings = toSettings("accept", options, this.#defaults);
       const channel = new Channel(this.#id, this.#home, settings);
       await channel.handshake(() => this.#id.accept({ ...settings, privateData: options.privateData }), options.signal);
       return new Connection(channel);
-    } catch (error) {
-      await this.#release();
-      throw error;
-    }
+    });
   }
 
-  /** Refuses the peer, with up to 148 bytes to say why. Does nothing if the request is no longer open. */
+  /** Like `accept`, for an RC QP of your own on the device of `pd`; see `connectQp`. */
+  acceptQp(qp: QueuePair, options: AcceptQpOptions = {}): Promise<QpConnection> {
+    return this.#answer(() => {
+      const settings = toSettings("acceptQp", options, this.#defaults);
+      if (checkQp(qp).device.provider !== this.pd.device.provider) {
+        throw new RdmaError(
+          "ERR_RDMA_INVALID_ARGUMENT",
+          `QP ${qp.qpNum} is on another device; create it with request.pd`,
+        );
+      }
+      const begin = (): void => this.#id.accept({ ...settings, privateData: options.privateData });
+      return QpConnection.open(this.#id, qp, begin, options.signal, this.#home);
+    });
+  }
+
+  /** Refuses the peer, with up to 148 bytes (on iWARP, 508) to say why. Does nothing if the request is no longer open. */
   reject(privateData?: Uint8Array): void {
     if (!this.#settle(closedError(this.#peer, "when its request was rejected"))) return;
     try {
@@ -83,6 +92,17 @@ export class ConnectRequest implements Disposable {
   /** Rejects the request, unless it has been answered. */
   [Symbol.dispose](): void {
     this.#drop("when its request was disposed of, or its listener closed, without an answer");
+  }
+
+  async #answer<Result>(accept: () => Promise<Result>): Promise<Result> {
+    const message = `The request from ${this.#peer} has had its answer: accept can be tried only once`;
+    if (!this.#settle(new RdmaError("ERR_RDMA_INVALID_STATE", message))) throw this.#refusal;
+    try {
+      return await accept();
+    } catch (error) {
+      await this.#release();
+      throw error;
+    }
   }
 
   /** True only the first time. */

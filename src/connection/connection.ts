@@ -48,7 +48,7 @@ export class Connection implements AsyncDisposable, AsyncIterable<Message> {
   readonly device: Device;
   /** Register here the memory that this connection is to use. */
   readonly pd: ProtectionDomain;
-  /** What the peer gave to `connect` or `accept`, padded with zeroes as on the wire. */
+  /** What the peer gave to `connect` or `accept`. RoCE pads it with zeroes. */
   readonly privateData: Uint8Array;
   readonly localAddress: string;
   readonly localPort: number;
@@ -72,7 +72,7 @@ export class Connection implements AsyncDisposable, AsyncIterable<Message> {
     this.#channel = channel;
   }
 
-  /** A plain SEND. It resolves when the peer's device has the message, and waits while the peer has no room. */
+  /** A plain SEND. It resolves when the peer's device has the message (on iWARP, when TCP has), and waits while the peer has no room. */
   async send(data: LocalBytes, options: SendOptions = {}): Promise<void> {
     checkOptionNames("send's options", options, SEND_OPTION_NAMES);
     const { immediate } = options;

@@ -1,4 +1,5 @@
 import { RdmaError } from "../base/errors.js";
+import type { CmId, CmIdEvent } from "../verbs/cm-id.js";
 import { describeRejectReason, RejectReason } from "../wire/cm-reject.js";
 import { ROCE_PORT } from "../wire/packet-batch.js";
 
@@ -35,4 +36,20 @@ export function closedError(peer: string, why = ""): RdmaError {
 export function abortedError(peer: string, reason: unknown): RdmaError {
   const message = `The connection to ${peer} was flushed because a request was aborted after it had been posted`;
   return new RdmaError("ERR_RDMA_DISCONNECTED", message, { cause: reason });
+}
+
+/** What an event that ends a connection, or an attempt at one, means. Undefined if a side has simply left. */
+export function failureOf(event: CmIdEvent, peer: string, id: CmId): Error | undefined {
+  switch (event.type) {
+    case "rejected":
+      return rejectedError(peer, event.reason, event.privateData);
+    case "unreachable":
+      return unreachableError(peer, String(id.local.address));
+    case "connectError":
+      return event.error;
+    case "closed":
+      return closedError(peer, "along with its device");
+    default:
+      return event.type === "disconnected" ? event.failure : undefined;
+  }
 }

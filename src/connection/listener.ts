@@ -80,7 +80,9 @@ export class Listener implements AsyncDisposable, AsyncIterable<ConnectRequest> 
   async #handOut(id: CmId): Promise<ConnectRequest | undefined> {
     if (id.closed) return undefined;
     try {
-      const home = await this.#placement.createHome((options) => openDevice({ ...options, address: this.address }));
+      const home = await this.#placement.createHome((options) =>
+        openDevice({ ...options, address: this.device.address }),
+      );
       if (!id.closed) return new ConnectRequest(id, home, this.#settings, this.#unanswered);
       await home.release();
       return undefined;
@@ -92,17 +94,17 @@ export class Listener implements AsyncDisposable, AsyncIterable<ConnectRequest> 
 }
 
 /**
- * Listens at a URL such as `roce://127.0.0.1:7471`; port 0 takes a free one. RDMA ports are not TCP or UDP ports:
- * all packets go to UDP port 4791, which only one process can hold on each address.
+ * Listens at a URL such as `roce://127.0.0.1:7471`; port 0 takes a free one. On iWARP it is a TCP port. On RoCE it is
+ * neither TCP's nor UDP's: all packets go to UDP port 4791, which only one process can hold on each address.
  */
 export async function listen(url: string | URL, options: ListenOptions = {}): Promise<Listener> {
   const target = parseUrl(url, 0);
   const settings = toSettings("listen", options);
   const backlog = checkLimit("backlog", options.backlog ?? DEFAULT_BACKLOG, 1, MAX_BACKLOG);
-  const placement = new Placement(target.transport, options);
+  const placement = new Placement(target, options);
   const local = await resolveUrl(target, placement.address, options.signal);
-  if (local.address.isUnspecified && placement.address === undefined) {
-    const message = `A device has one address, so it cannot listen on ${local.address}; name the one that peers will use`;
+  if (local.address.isUnspecified && placement.address === undefined && placement.deviceOptions.transport !== "iwarp") {
+    const message = `A RoCE device has one address, so it cannot listen on ${local.address}; name the one that peers will use`;
     throw new RdmaError("ERR_RDMA_ADDRESS_NOT_LOCAL", message);
   }
   const device = placement.device ?? (await openDevice({ address: String(local.address), ...placement.deviceOptions }));

@@ -1,5 +1,6 @@
 import { constants } from "node:buffer";
-import { checkInteger, checkLimit, checkOptionNames, checkSignal } from "../base/arguments.js";
+import { checkInteger, checkLimit, checkOptionNames, checkSignal, invalidArgument } from "../base/arguments.js";
+import type { MpaOptions } from "../core/cm.js";
 import { LIMITS } from "../core/limits.js";
 import { DEVICE_OPTION_NAMES, type Device, type DeviceOptions } from "../verbs/device.js";
 import type { ProtectionDomain } from "../verbs/protection-domain.js";
@@ -17,9 +18,11 @@ export interface ConnectionOptions {
   readonly keepAlive?: number;
   /**
    * The QP's `timeout`: a packet is resent after 4.096 us * 2 ** ackTimeout. By default losses are repaired
-   * within a few round trips, and a silent peer is given 17 s.
+   * within a few round trips, and a silent peer is given 17 s. Our iWARP gives a peer that stalls as long as the retries would take.
    */
   readonly ackTimeout?: number;
+  /** How our iWARP sets the connection up. Other devices ignore it. */
+  readonly mpa?: MpaOptions;
 }
 
 /** Where connections live. By default each opens its own device, with these options, and has its own PD. */
@@ -31,7 +34,7 @@ export interface PlacementOptions extends DeviceOptions {
 }
 
 export interface ConnectOptions extends ConnectionOptions, PlacementOptions, AbortOptions {
-  /** Up to 56 bytes for the listener. */
+  /** Up to 56 bytes for the listener; on iWARP, 508. */
   readonly privateData?: Uint8Array;
   /** How often both ends resend after `ackTimeout` before they give up; 7 by default. */
   readonly retryCount?: number;
@@ -44,9 +47,14 @@ export interface ListenOptions extends ConnectionOptions, PlacementOptions, Abor
 }
 
 export interface AcceptOptions extends ConnectionOptions, AbortOptions {
-  /** Up to 196 bytes for the peer. */
+  /** Up to 196 bytes for the peer; on iWARP, 508. */
   readonly privateData?: Uint8Array;
 }
+
+const ACCEPT_QP_NAMES = ["privateData", "ackTimeout", "mpa", "signal"] as const;
+
+export type AcceptQpOptions = Pick<AcceptOptions, (typeof ACCEPT_QP_NAMES)[number]>;
+export type ConnectQpOptions = Pick<ConnectOptions, keyof AcceptQpOptions | "retryCount">;
 
 export interface Settings extends ConnectionOptions {
   readonly maxMessageSize: number;
@@ -56,13 +64,23 @@ export interface Settings extends ConnectionOptions {
 
 const DEFAULTS: Settings = { maxMessageSize: 64 * 1024, receiveDepth: 32, sendDepth: 128 };
 
-const COMMON_NAMES = [...Object.keys(DEFAULTS), "keepAlive", "ackTimeout", "signal"];
+const COMMON_NAMES = [...Object.keys(DEFAULTS), "keepAlive", "ackTimeout", "mpa", "signal"];
 const PLACEMENT_NAMES = ["device", "pd", ...DEVICE_OPTION_NAMES];
 const OPTION_NAMES = {
   connect: ["privateData", "retryCount", ...COMMON_NAMES, ...PLACEMENT_NAMES],
   listen: ["backlog", ...COMMON_NAMES, ...PLACEMENT_NAMES],
   accept: ["privateData", ...COMMON_NAMES],
+  connectQp: ["retryCount", ...ACCEPT_QP_NAMES],
+  acceptQp: ACCEPT_QP_NAMES,
 };
+
+function checkMpa(mpa: MpaOptions): MpaOptions {
+  checkOptionNames("mpa", mpa, ["crc", "revision", "peerToPeer"]);
+  const { revision = 2, peerToPeer } = mpa;
+  checkInteger("mpa.revision", revision, 1, 2);
+  if (peerToPeer && revision === 1) throw invalidArgument("mpa.revision", "2 for peerToPeer", revision);
+  return mpa;
+}
 
 /** Checks a call's options, and fills in the connection options that it leaves out. */
 export function toSettings(
@@ -78,6 +96,7 @@ export function toSettings(
     sendDepth = defaults.sendDepth,
     keepAlive = defaults.keepAlive,
     ackTimeout = defaults.ackTimeout,
+    mpa = defaults.mpa,
   } = options;
   const settings = {
     maxMessageSize: checkLimit("maxMessageSize", maxMessageSize, 0, LIMITS.maxMessageSize),
@@ -85,6 +104,7 @@ export function toSettings(
     sendDepth: checkLimit("sendDepth", sendDepth, 1, LIMITS.maxQpWr),
     keepAlive: keepAlive === undefined ? undefined : checkInteger("keepAlive", keepAlive, 1, 2 ** 31 - 1),
     ackTimeout: ackTimeout === undefined ? undefined : checkInteger("ackTimeout", ackTimeout, 0, 31),
+    mpa: mpa === undefined ? undefined : checkMpa(mpa),
   };
   checkLimit("receiveDepth * maxMessageSize", receiveDepth * maxMessageSize, 0, constants.MAX_LENGTH);
   return settings;

@@ -1,9 +1,9 @@
 import { invalidArgument } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
-import type { Transport } from "../core/provider.js";
 import { DEVICE_OPTION_NAMES, Device, type DeviceOptions } from "../verbs/device.js";
 import { ProtectionDomain } from "../verbs/protection-domain.js";
 import type { PlacementOptions } from "./options.js";
+import { checkScheme, type ParsedUrl } from "./url.js";
 
 /** The device and the PD of one connection. */
 export interface Home {
@@ -18,7 +18,7 @@ export class Placement {
   readonly deviceOptions: DeviceOptions;
   readonly #pd: ProtectionDomain | undefined;
 
-  constructor(transport: Transport, options: PlacementOptions) {
+  constructor(url: ParsedUrl, options: PlacementOptions) {
     const { pd, device = pd?.device } = options;
     if (pd !== undefined && !(pd instanceof ProtectionDomain)) throw invalidArgument("pd", "a ProtectionDomain", pd);
     if (device !== undefined && !(device instanceof Device)) throw invalidArgument("device", "a Device", device);
@@ -32,8 +32,12 @@ export class Placement {
     }
     if (device?.closed) throw new RdmaError("ERR_RDMA_CLOSED", `The device at ${device.address} is closed`);
     pd?.resource.checkOpen();
+    checkScheme(url, device?.query().transport ?? options.transport);
     this.device = device;
-    this.deviceOptions = { transport, ...Object.fromEntries(given.map((name) => [name, options[name]])) };
+    this.deviceOptions = {
+      transport: url.transport,
+      ...Object.fromEntries(given.map((name) => [name, options[name]])),
+    };
     this.#pd = pd;
   }
 

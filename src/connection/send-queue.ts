@@ -9,6 +9,7 @@ import { type LocalBytes, type Post, type RequestOptions, SendRequest } from "./
 export class SendQueue {
   readonly #posted = new Fifo<SendRequest>();
   readonly #waiting = new Fifo<SendRequest>();
+  readonly #flushed: SendRequest[] = [];
   completed = 0;
   #room: number;
   #refusal: Error | undefined;
@@ -24,7 +25,7 @@ export class SendQueue {
 
   /** Nothing waits unless something is posted. */
   get idle(): boolean {
-    return this.#posted.first === undefined;
+    return this.#posted.first === undefined && this.#flushed.length === 0;
   }
 
   submit(local: LocalBytes, fetches: boolean, { signal, fence }: RequestOptions, post: Post): Promise<void> {
@@ -54,6 +55,11 @@ export class SendQueue {
     while (this.#room > 0 && this.#waiting.first !== undefined) this.#post(this.#waiting.shift() as SendRequest);
   }
 
+  /** Leaves the oldest request, which was flushed, for `end` to settle. */
+  skip(): void {
+    this.#flushed.push(this.#posted.shift() as SendRequest);
+  }
+
   /** Turns new requests away. */
   refuse(error: Error): void {
     this.#refusal = error;
@@ -62,7 +68,8 @@ export class SendQueue {
   /** Fails all that is left. The QP must have stopped. */
   end(error: Error): void {
     this.refuse(error);
-    for (const request of [...this.#posted.drain(), ...this.#waiting.drain()]) request.fail(error);
+    for (const request of [...this.#flushed.splice(0), ...this.#posted.drain(), ...this.#waiting.drain()])
+      request.fail(error);
   }
 
   #post(request: SendRequest): void {

@@ -8,7 +8,7 @@ import { QueuePair } from "../verbs/queue-pair.js";
 import { describeSidrStatus } from "../wire/cm-reject.js";
 import { type AbortOptions, abortable } from "./abort.js";
 import { unreachableError } from "./errors.js";
-import { formatUrl, parseUrl, resolveUrl } from "./url.js";
+import { checkScheme, formatUrl, parseUrl, resolveUrl } from "./url.js";
 
 const NO_DATA = new Uint8Array(0);
 /** Requests are answered as they come, so only one batch of packets ever waits. */
@@ -58,6 +58,8 @@ export async function publishService(
     throw new RdmaError("ERR_RDMA_INVALID_STATE", `QP ${qp.qpNum} has no Q_Key to publish; call its activate first`);
   }
   const { device } = qp;
+  const { transport } = device.query();
+  checkScheme(target, transport);
   const local = await resolveUrl(target, device.address, signal);
   const listener = CmId.create(device, "udp");
   try {
@@ -75,7 +77,7 @@ export async function publishService(
   };
   const address = local.address.isUnspecified ? device.provider.addresses[0] : local.address;
   const close = (): void => listener.close();
-  return { url: formatUrl(target.transport, { address, port: listener.local.port }), close, [Symbol.dispose]: close };
+  return { url: formatUrl(transport, { address, port: listener.local.port }), close, [Symbol.dispose]: close };
 }
 
 /**
@@ -91,6 +93,8 @@ export async function resolveService(
   checkOptions("resolveService", options);
   if (!(pd instanceof ProtectionDomain)) throw invalidArgument("pd", "a ProtectionDomain", pd);
   const { privateData = NO_DATA, signal } = options;
+  const { transport } = pd.device.query();
+  checkScheme(target, transport);
   const remote = await resolveUrl(target, pd.device.address, signal);
   checkSignal(signal);
   using id = CmId.create(pd.device, "udp");
@@ -100,7 +104,7 @@ export async function resolveService(
   });
   id.askForService(privateData);
   const event = await abortable(outcome, signal);
-  if (event.type !== "serviceResolved") throw toError(event, formatUrl(target.transport, remote), pd.device.address);
+  if (event.type !== "serviceResolved") throw toError(event, formatUrl(transport, remote), pd.device.address);
   const ah = pd.createAh({ address: String(id.remote.address) });
   const close = (): void => ah.close();
   return { ah, qpNum: event.qpNum, qkey: event.qkey, privateData: event.privateData, close, [Symbol.dispose]: close };

@@ -4,29 +4,45 @@ import { invalidArgument, quote } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
 import type { Endpoint } from "../core/cm.js";
 import type { Transport } from "../core/provider.js";
-import { IpAddress } from "../wire/ip-address.js";
+import { formatEndpoint, IpAddress } from "../wire/ip-address.js";
 import { abortable } from "./abort.js";
 
 export interface ParsedUrl {
-  readonly transport: Transport;
+  /** Undefined for rdma://, which goes with any device. */
+  readonly transport: Transport | undefined;
   readonly host: string;
   readonly port: number;
 }
+
+const SCHEMES = new Map<string, Transport | undefined>([
+  ["roce:", "roce"],
+  ["iwarp:", "iwarp"],
+  ["rdma:", undefined],
+]);
 
 export function parseUrl(url: string | URL, lowestPort: 0 | 1): ParsedUrl {
   const text = String(url);
   const refuse = (expected: string): RdmaError => invalidArgument("url", expected, url instanceof URL ? text : url);
   if (!URL.canParse(text)) throw refuse("like roce://10.0.0.2:7471 or roce://[fd00::2]:7471, with a port up to 65535");
   const { protocol, hostname, port, username, password, pathname, search, hash } = new URL(text);
-  if (protocol !== "roce:" || hostname === "") throw refuse("of the form roce://host:port");
+  if (!SCHEMES.has(protocol) || hostname === "")
+    throw refuse("of the form roce://host:port, iwarp://host:port or rdma://host:port");
   if (port === "" || Number(port) < lowestPort)
-    throw refuse(`roce://host:port, with a port from ${lowestPort} to 65535`);
-  if (username || password || search || hash || pathname.length > 1) throw refuse("roce://host:port and nothing more");
-  return { transport: "roce", host: hostname.replace(/^\[(.*)\]$/, "$1"), port: Number(port) };
+    throw refuse(`${protocol}//host:port, with a port from ${lowestPort} to 65535`);
+  if (username || password || search || hash || pathname.length > 1)
+    throw refuse(`${protocol}//host:port and nothing more`);
+  return { transport: SCHEMES.get(protocol), host: hostname.replace(/^\[(.*)\]$/, "$1"), port: Number(port) };
 }
 
-export function formatUrl(transport: Transport, { address, port }: Endpoint): string {
-  return `${transport}://${address.isIpv4 ? address : `[${address}]`}:${port}`;
+/** Refuses a URL whose scheme names another transport than the device has, or is to have. */
+export function checkScheme(url: ParsedUrl, transport: Transport | undefined): void {
+  if (url.transport === undefined || transport === undefined || url.transport === transport) return;
+  const message = `The URL says ${url.transport}://, but the device's transport is ${transport}; use rdma://, which fits any`;
+  throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", message);
+}
+
+export function formatUrl(transport: Transport, endpoint: Endpoint): string {
+  return `${transport === "infiniband" ? "rdma" : transport}://${formatEndpoint(endpoint)}`;
 }
 
 async function lookUp(host: string): Promise<string[]> {

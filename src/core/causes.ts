@@ -86,6 +86,23 @@ export type Cause =
   | { readonly kind: "noReceive"; readonly request: RequestSummary; readonly tries: number }
   // Found by the device. `packet` is such as "SEND Only from 10.0.0.2 for QP 17".
   | { readonly kind: "dropped"; readonly packet: string; readonly obstacle: Obstacle }
+  // Found on an iWARP connection. `peer` is such as "10.0.0.2:7471", and `code` a `TerminateCode`.
+  | { readonly kind: "badFrame"; readonly peer: string; readonly frame: string; readonly code: number }
+  | { readonly kind: "badSetup"; readonly peer: string; readonly problem: string }
+  | { readonly kind: "unposted"; readonly peer: string }
+  | {
+      readonly kind: "terminated";
+      readonly peer: string;
+      readonly code: number;
+      /** What it refused, such as "a WRITE at 0x1000", and the key, if it said so. */
+      readonly request: string | undefined;
+      readonly rkey: number | undefined;
+      /** Its own account, when it is on this device. */
+      readonly because: Cause | undefined;
+    }
+  | { readonly kind: "streamStalled"; readonly peer: string; readonly time: number; readonly on: "reading" | "sending" }
+  | { readonly kind: "streamEnded"; readonly peer: string; readonly errno: string | undefined }
+  | { readonly kind: "mustReceiveFirst"; readonly peer: string }
   // Consequences.
   | { readonly kind: "cqOverrun"; readonly cq: string; readonly depth: number }
   | { readonly kind: "flushed"; readonly state: QpState; readonly because: Cause | undefined };

@@ -3,7 +3,6 @@ import { RdmaError } from "../base/errors.js";
 import { IP_CM_HEADER_SIZE, type PortSpace } from "../wire/cm-ip.js";
 import { CM_LAYOUTS } from "../wire/cm-messages.js";
 import type { Endpoint } from "../wire/ip-address.js";
-import type { Failure } from "./completion.js";
 import type { PathMtu, QpChange } from "./qp-attributes.js";
 import type { Resource } from "./resource.js";
 
@@ -35,8 +34,11 @@ export function checkPrivateData(
   action: "connect" | "accept" | "reject",
   privateData: Uint8Array,
 ): void {
+  checkPrivateDataFits(PRIVATE_DATA_LIMITS[qpType][action], action, privateData);
+}
+
+export function checkPrivateDataFits(limit: number, action: string, privateData: Uint8Array): void {
   if (!(privateData instanceof Uint8Array)) throw invalidArgument("privateData", "a Uint8Array", privateData);
-  const limit = PRIVATE_DATA_LIMITS[qpType][action];
   if (privateData.length <= limit) return;
   throw new RdmaError(
     "ERR_RDMA_LIMIT",
@@ -104,7 +106,7 @@ export type CmEvent =
   /** The peer was silent, or refused a UD id with this `ib_cm_sidr_status`. */
   | { readonly type: "unreachable"; readonly refusal?: { readonly status: number; readonly privateData: Uint8Array } }
   /** On iWARP, `failure` is what broke the connection. */
-  | { readonly type: "disconnected"; readonly unanswered?: true; readonly failure?: Failure }
+  | { readonly type: "disconnected"; readonly unanswered?: true; readonly failure?: Error }
   | { readonly type: "timewaitExit" };
 
 /**
@@ -151,4 +153,15 @@ export interface ProviderCmId extends Resource {
   reject(privateData: Uint8Array, reason?: number): void;
   /** Starts a disconnection, or answers the peer's. Either way there is one "disconnected" event, except for UD. */
   disconnect(): void;
+}
+
+export function checkCmState<State extends string>(
+  id: Resource & { state: State },
+  action: string,
+  allowed: readonly State[],
+): void {
+  id.checkOpen();
+  if (allowed.includes(id.state)) return;
+  const message = `Cannot ${action} ${id.name} in state ${id.state}; it must be ${allowed.join(" or ")}`;
+  throw new RdmaError("ERR_RDMA_INVALID_STATE", message);
 }

@@ -1,9 +1,10 @@
 import { RdmaError, type RdmaErrorCode } from "../base/errors.js";
+import { describeTerminateCode } from "../wire/terminate.js";
 import { accessNames } from "./access.js";
 import { type Cause, Malformation, type Obstacle, type Refusal, type RequestSummary } from "./causes.js";
 import { type ErrorStatus, WcStatus } from "./completion.js";
 
-function hex(value: number | bigint): string {
+export function hex(value: number | bigint): string {
   return `0x${(typeof value === "number" ? value >>> 0 : value).toString(16)}`;
 }
 
@@ -162,6 +163,29 @@ export function explain(cause: Cause): string {
         `${cause.request.peer} had no receive posted for ${describe(cause.request)} in ` +
         `${count(cause.tries, "try", "tries")}; post receives earlier, or set rnrRetry to 7 to wait for them`
       );
+    case "badFrame":
+      return `${cause.peer} sent ${cause.frame}, and ${describeTerminateCode(cause.code)}`;
+    case "badSetup":
+      return `refused a connection, since ${cause.peer} ${cause.problem}`;
+    case "unposted":
+      return `${cause.peer} sent a SEND with no receive posted, which iWARP does not retry; post receives earlier`;
+    case "terminated": {
+      const { peer, request, rkey, because, code } = cause;
+      const what = request === undefined ? "ended the connection" : `refused ${request}`;
+      const why = because === undefined ? describeTerminateCode(code) : explain(because);
+      return `${peer} ${what}${rkey === undefined ? "" : ` with rkey ${hex(rkey)}`}: ${why}`;
+    }
+    case "streamStalled":
+      return (
+        `${cause.peer} stopped ${cause.on} for ${(cause.time / 1000).toFixed(1)} s; check that it is running and ` +
+        "takes its messages, or raise ackTimeout"
+      );
+    case "streamEnded":
+      return cause.errno === undefined
+        ? `${cause.peer} disconnected`
+        : `the TCP connection to ${cause.peer} broke (${cause.errno})`;
+    case "mustReceiveFirst":
+      return `requests wait for ${cause.peer} to send first, as MPA demands; have it send, or ask for peer-to-peer setup`;
     case "cqOverrun":
       return `${cause.cq} overflowed its ${count(cause.depth, "entry", "entries")}; make it deeper, or poll it sooner`;
     case "flushed":
@@ -204,6 +228,7 @@ export const STATUS_NAMES: Readonly<Record<ErrorStatus, string>> = {
 
 export function completionError(status: ErrorStatus, qpNum: number, cause: Cause | undefined): RdmaError {
   const words = cause === undefined ? `a request failed with status ${status}` : explain(cause);
-  const rkey = cause?.kind === "remoteAccess" && { rkey: cause.request.rkey >>> 0 };
+  const key = cause?.kind === "remoteAccess" ? cause.request.rkey : cause?.kind === "terminated" && cause.rkey;
+  const rkey = status === WcStatus.remoteAccess && { rkey: Number(key) >>> 0 };
   return new RdmaError(ERROR_CODES[status], `QP ${qpNum}: ${words}`, { details: { status, qpNum, ...rkey } });
 }

@@ -3,12 +3,14 @@ import { RdmaError } from "../base/errors.js";
 import type { IpAddress } from "../wire/ip-address.js";
 import type { Cause } from "./causes.js";
 import { type Completion, type ErrorStatus, type Failure, WcOpcode, WcStatus } from "./completion.js";
+import { Purpose } from "./dma.js";
 import type { AsyncEventType } from "./events.js";
 import type { Accessor, Window } from "./key-table.js";
 import type { ProviderQp, ProviderQpOptions } from "./provider.js";
 import type { QpAttributes, QpChange, QpState, QpType } from "./qp-attributes.js";
 import { checkTransition } from "./qp-transitions.js";
 import type { QpCapacity, WorkQueue, WorkQueues } from "./queues.js";
+import { consequencesOf } from "./refusals.js";
 import { Resource } from "./resource.js";
 import type { SoftCq } from "./soft-cq.js";
 import type { SoftDevice } from "./soft-device.js";
@@ -16,6 +18,11 @@ import type { SoftSrq } from "./soft-srq.js";
 import type { Trouble } from "./trouble.js";
 import { SendFlags, WorkRequest } from "./work-request.js";
 import { createWorkRings } from "./work-ring.js";
+
+/** Incoming bytes need a receive and none is posted. Nothing has changed, so they may be offered again. */
+export const NO_RECEIVE = Symbol("no receive");
+
+export type Outcome = Cause | typeof NO_RECEIVE | undefined;
 
 /** A QP's states, queues and completions. A transport adds the part that moves bytes. */
 export abstract class SoftQp extends Resource implements ProviderQp {
@@ -26,6 +33,8 @@ export abstract class SoftQp extends Resource implements ProviderQp {
   readonly pd: Resource;
   readonly counters = createCounters();
   windows: Set<Window> | undefined;
+  /** Why it last refused a request, for a requester on this device to quote. */
+  refusal: Cause | undefined;
   readonly #device: SoftDevice;
   readonly #queues: WorkQueues;
   readonly #sendCq: SoftCq;
@@ -80,6 +89,11 @@ export abstract class SoftQp extends Resource implements ProviderQp {
     this.checkOpen();
     checkTransition(this.name, this.type, this.#state, change);
     this.checkChange(change);
+    this.apply(change);
+  }
+
+  /** Makes a change without asking whether it is allowed. */
+  protected apply(change: QpChange): void {
     const { state = this.#state, currentState: _, ...attributes } = change;
     if (state === "error") {
       this.fail(undefined);
@@ -173,6 +187,15 @@ export abstract class SoftQp extends Resource implements ProviderQp {
     return receive;
   }
 
+  /** Claims a receive, and asks for `length` bytes at `at` to be copied `offset` bytes into it. */
+  placeInReceive(offset: number, bytes: Uint8Array, at: number, length: number): Outcome {
+    const receive = this.claimReceive();
+    if (receive === undefined) return NO_RECEIVE;
+    const atLeast = offset + length;
+    if (atLeast > receive.length) return { kind: "receiveTooSmall", capacity: receive.length, atLeast };
+    return this.#device.dma.moveList(this.receiver, Purpose.scatter, receive, offset, length, bytes, at);
+  }
+
   get holdsReceive(): boolean {
     return this.#holdsReceive;
   }
@@ -196,6 +219,17 @@ export abstract class SoftQp extends Resource implements ProviderQp {
     this.#halt("error", cause);
     if (isNew) this.#onError?.();
     if (isNew && this.#srq !== undefined) this.raise("lastWqeReached");
+  }
+
+  /** Ends the QP over a request of its peer's. */
+  refuse(cause: Cause): void {
+    const { counter, receiveStatus, event } = consequencesOf(cause);
+    this.refusal = cause;
+    this.counters[counter]++;
+    // The owner hears of it through the receive that the request was using, or else through an event.
+    const usedReceive = this.#holdsReceive;
+    if (usedReceive) this.failReceive({ status: receiveStatus, cause });
+    this.fail(cause, usedReceive ? undefined : event);
   }
 
   /** Fails the oldest send request of an unreliable QP, which then flushes its sends but goes on receiving. */

@@ -24,5 +24,5 @@ export function describeTrouble({ kind, resource, cause, status }: Trouble): str
   const namesItself = cause.kind === "dropped" || (cause.kind === "cqOverrun" && resource?.kind === "cq");
   const subject = resource === undefined || namesItself ? "" : `${resource.name}: `;
   const outcome = status === undefined ? "" : `status ${status} (${STATUS_NAMES[status]}): `;
-  return `${subject}${outcome}${kind === "drop" && cause.kind !== "dropped" ? "dropped a message: " : ""}${explain(cause)}`;
+  return `${subject}${outcome}${kind === "drop" && resource !== undefined && cause.kind !== "dropped" ? "dropped a message: " : ""}${explain(cause)}`;
 }

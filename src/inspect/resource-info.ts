@@ -1,9 +1,11 @@
 // What a listing says of each kind of resource.
+
 import { accessNames } from "../core/access.js";
-import type { CmQpType, Endpoint, PortSpace } from "../core/cm.js";
+import type { CmQpType, PortSpace } from "../core/cm.js";
 import { type Backing, NO_MEMORY } from "../core/memory.js";
 import type { QpState, QpType } from "../core/qp-attributes.js";
 import type { Resource } from "../core/resource.js";
+import { formatEndpoint } from "../wire/ip-address.js";
 import { contextOf, parentIds, type Tracked, type TrackedKind } from "./census.js";
 
 /** The fields named `ctx`, `pd`, `mr`, `srq`, `sendCq` and `recvCq` hold the ids of those parents. */
@@ -48,10 +50,6 @@ export type ResourceInfo<Kind extends TrackedKind = TrackedKind> = Kind extends 
 
 function pdOf(resource: Resource): number {
   return parentIds(resource, "pd")[0];
-}
-
-function formatEndpoint({ address, port }: Endpoint): string {
-  return address.isIpv4 ? `${address}:${port}` : `[${address}]:${port}`;
 }
 
 const DETAILS: { [Kind in TrackedKind]: (tracked: Tracked[Kind]) => Details[Kind] } = {

@@ -7,6 +7,8 @@ import { endOfRoute } from "./batches.js";
 import type { Link, LinkInfo } from "./link.js";
 import { PacketQueue } from "./packet-queue.js";
 
+export const DEFAULT_LATENCY = 0.01;
+
 export interface MemoryLinkOptions {
   readonly addresses: readonly IpAddress[];
   /** The largest IP packet that this end sends or receives. The default is 9000. */
@@ -23,7 +25,7 @@ export class MemoryFabric {
 
   attach(options: MemoryLinkOptions): Link {
     checkOptionNames("a memory link's options", options, ["addresses", "mtu", "receiveBufferSize", "latency"]);
-    const { addresses, mtu = 9000, receiveBufferSize = 2 * 1024 * 1024, latency = 0.01 } = options;
+    const { addresses, mtu = 9000, receiveBufferSize = 2 * 1024 * 1024, latency = DEFAULT_LATENCY } = options;
     checkInteger("mtu", mtu, 68, 65536);
     checkInteger("receiveBufferSize", receiveBufferSize, 1, 2 ** 30);
     if (!Number.isFinite(latency) || latency < 0) throw invalidArgument("latency", "0 or more milliseconds", latency);

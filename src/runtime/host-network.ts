@@ -2,15 +2,17 @@ import type { Counters } from "../base/counters.js";
 import { isRdmaError, RdmaError } from "../base/errors.js";
 import { secureRandom } from "../base/random.js";
 import type { Link } from "../link/link.js";
+import type { StreamLink } from "../link/stream.js";
+import { TcpLink } from "../link/tcp-link.js";
 import { UdpLink } from "../link/udp-link.js";
 import { sourceAddressFor } from "../native/interfaces.js";
 import { IpAddress } from "../wire/ip-address.js";
 import { RealClock } from "./clock.js";
-import type { Driver } from "./driver.js";
-import { type LinkOptions, Network } from "./network.js";
+import { IwarpNetwork } from "./iwarp-network.js";
+import type { LinkOptions, Networks } from "./network.js";
+import { RoceNetwork } from "./roce-network.js";
 
-/** This machine's sockets and clock. */
-class HostNetwork extends Network {
+class UdpNetwork extends RoceNetwork {
   #watchesExit = false;
 
   protected sourceFor(destination: IpAddress): IpAddress {
@@ -29,11 +31,6 @@ class HostNetwork extends Network {
     return new UdpLink({ address, counters, socketBufferSize });
   }
 
-  protected runAllBut(driver: Driver): void {
-    if (this.devices.size === 1) return;
-    for (const other of this.devices.values()) if (other.driver !== driver) other.driver.turn();
-  }
-
   /** A kernel tells the peers of a process that ends. Here the process must do it itself. */
   #sayGoodbye(): void {
     for (const { driver } of this.devices.values()) {
@@ -45,4 +42,16 @@ class HostNetwork extends Network {
   }
 }
 
-export const hostNetwork: Network = new HostNetwork(new RealClock(), secureRandom);
+class TcpNetwork extends IwarpNetwork {
+  protected attach(address: IpAddress): StreamLink {
+    return new TcpLink(address);
+  }
+}
+
+const clock = new RealClock();
+
+/** This machine's sockets and clock. */
+export const hostNetworks: Networks = {
+  roce: new UdpNetwork(clock, secureRandom),
+  iwarp: new TcpNetwork(clock, secureRandom),
+};

@@ -15,7 +15,7 @@ import { IpAddress } from "../wire/ip-address.js";
 import type { PacketBatch } from "../wire/packet-batch.js";
 import { captureToFile } from "./capture-file.js";
 import { RealClock } from "./clock.js";
-import { Driver } from "./driver.js";
+import { RoceDriver } from "./roce-driver.js";
 
 /** Debian gives the last of these to the host's name. */
 const LOOPBACK_ADDRESSES = ["127.0.0.1", "::1", "127.0.1.1"].map((address) => IpAddress.parse(address));
@@ -55,7 +55,7 @@ export class MachineDevice {
   readonly #clock = new RealClock();
   readonly #aliases: AliasLink;
   readonly #taps: TapLink;
-  readonly #driver: Driver;
+  readonly #driver: RoceDriver;
   readonly #owners: PacketOwners;
 
   constructor(
@@ -84,7 +84,7 @@ export class MachineDevice {
       if (sender) onStranded(sender.context, this.#explainStranded(batch.source[index], batch.destination[index]));
     });
     this.#taps = new TapLink(new LoopbackLink(this.#aliases, LOOPBACK_QUEUE_SIZE, this.#aliases.staysInside));
-    this.#driver = new Driver(this.#taps, this.#clock, secureRandom, counters);
+    this.#driver = new RoceDriver(this.#taps, this.#clock, secureRandom, counters);
     this.#owners = new PacketOwners(this.#driver.engine);
   }
 

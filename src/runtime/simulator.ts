@@ -1,9 +1,13 @@
 import { checkInteger, checkOptionNames, invalidArgument } from "../base/arguments.js";
 import { seededRandom } from "../base/random.js";
 import type { Link } from "../link/link.js";
-import { MemoryFabric } from "../link/memory-link.js";
+import { DEFAULT_LATENCY, MemoryFabric } from "../link/memory-link.js";
+import { StreamFabric } from "../link/memory-streams.js";
+import type { StreamLink } from "../link/stream.js";
 import type { IpAddress } from "../wire/ip-address.js";
-import { type LinkOptions, Network } from "./network.js";
+import { IwarpNetwork } from "./iwarp-network.js";
+import type { LinkOptions, Networks } from "./network.js";
+import { RoceNetwork } from "./roce-network.js";
 import { VirtualClock } from "./virtual-clock.js";
 
 /** The virtual milliseconds that a poll of an empty CQ takes, so that a polling loop gets somewhere. */
@@ -18,7 +22,7 @@ export interface SimulatorOptions {
   readonly latency?: number;
 }
 
-class SimulatedNetwork extends Network {
+class SimulatedRoce extends RoceNetwork {
   readonly fabric = new MemoryFabric();
 
   constructor(
@@ -38,7 +42,27 @@ class SimulatedNetwork extends Network {
     return this.fabric.attach({ addresses: [address], mtu, latency, receiveBufferSize: socketBufferSize });
   }
 
-  protected runAllBut(): void {
+  protected override runAllBut(): void {
+    this.clock.advance(EMPTY_POLL_TIME);
+  }
+}
+
+class SimulatedIwarp extends IwarpNetwork {
+  readonly fabric: StreamFabric;
+
+  constructor(
+    override readonly clock: VirtualClock,
+    { seed = 1, latency = DEFAULT_LATENCY }: SimulatorOptions,
+  ) {
+    super(clock, seededRandom(seed));
+    this.fabric = new StreamFabric((arrive) => clock.after(latency, arrive), this.random);
+  }
+
+  protected attach(address: IpAddress): StreamLink {
+    return this.fabric.attach(address);
+  }
+
+  protected override runAllBut(): void {
     this.clock.advance(EMPTY_POLL_TIME);
   }
 }
@@ -55,7 +79,7 @@ function checkDuration(name: string, milliseconds: number): number {
  */
 export class Simulator {
   /** @internal */
-  readonly network: Network;
+  readonly networks: Networks;
   readonly #clock = new VirtualClock();
 
   constructor(options: SimulatorOptions = {}) {
@@ -63,7 +87,7 @@ export class Simulator {
     if (options.seed !== undefined) checkInteger("seed", options.seed, -(2 ** 31), 2 ** 32 - 1);
     if (options.mtu !== undefined) checkInteger("mtu", options.mtu, 576, 65_536);
     if (options.latency !== undefined) checkDuration("latency", options.latency);
-    this.network = new SimulatedNetwork(this.#clock, options);
+    this.networks = { roce: new SimulatedRoce(this.#clock, options), iwarp: new SimulatedIwarp(this.#clock, options) };
   }
 
   /** The virtual milliseconds since it was created. */

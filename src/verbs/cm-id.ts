@@ -127,8 +127,12 @@ export class CmId extends Closeable {
 
   /** Flushes the QP and tells the peer. */
   disconnect(): void {
-    if (this.#qp?.closed === false) this.#qp.modify({ state: "error" });
+    this.flushQp();
     this.resource.disconnect();
+  }
+
+  flushQp(): void {
+    if (this.#qp?.closed === false) this.#qp.modify({ state: "error" });
   }
 
   get #attachedQp(): QueuePair {

@@ -9,7 +9,7 @@ import type { DeviceAttributes, PortAttributes, Provider, Transport } from "../c
 import { Context } from "../core/resource.js";
 import { checkFaults, type FaultOptions } from "../link/fault-link.js";
 import type { Clock } from "../runtime/clock.js";
-import { hostNetwork } from "../runtime/host-network.js";
+import { hostNetworks } from "../runtime/host-network.js";
 import type { Lease } from "../runtime/lease.js";
 import type { LinkOptions, Network } from "../runtime/network.js";
 import { Simulator } from "../runtime/simulator.js";
@@ -25,7 +25,7 @@ import { SharedReceiveQueue } from "./shared-receive-queue.js";
 export interface DeviceOptions {
   /** "roce" by default. */
   readonly transport?: Transport;
-  /** One of this machine's IP addresses. By default a free one in 127.0.0.0/8, which reaches only this machine. */
+  /** One of this machine's IP addresses. By default one in 127.0.0.0/8, which reaches only this machine. On iWARP, 0.0.0.0 or :: stands for all. */
   readonly address?: string;
   /** The bytes to ask for in each socket buffer. By default 4 MiB; `net.core.rmem_max` caps it. */
   readonly socketBufferSize?: number;
@@ -171,7 +171,7 @@ export class Device extends EventEmitter<{ event: [DeviceEvent]; error: [unknown
 function parseOptions(options: DeviceOptions): { network: Network; address?: IpAddress; link: LinkOptions } {
   checkOptionNames("A device's options", options, DEVICE_OPTION_NAMES);
   const { transport = "roce", address, simulator, socketBufferSize, faults, pcap } = options;
-  if (transport !== "roce") throw invalidArgument("transport", '"roce"', transport);
+  if (transport !== "roce" && transport !== "iwarp") throw invalidArgument("transport", '"roce" or "iwarp"', transport);
   if (socketBufferSize !== undefined) checkInteger("socketBufferSize", socketBufferSize, 4096, 2 ** 30 - 1);
   if (faults !== undefined) checkFaults(faults);
   if (pcap !== undefined && (typeof pcap !== "string" || pcap === ""))
@@ -180,7 +180,7 @@ function parseOptions(options: DeviceOptions): { network: Network; address?: IpA
     throw invalidArgument("simulator", "a Simulator", simulator);
   }
   const link = { socketBufferSize, faults: faults && { ...faults }, pcap: pcap && resolve(pcap) };
-  const network = simulator?.network ?? hostNetwork;
+  const network = (simulator?.networks ?? hostNetworks)[transport];
   return { network, link, address: address === undefined ? undefined : IpAddress.parse(address) };
 }
 

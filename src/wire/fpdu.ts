@@ -1,5 +1,6 @@
 // One frame of an open iWARP connection: MPA's length, pad and CRC (RFC 5044 4) around a DDP segment (RFC 5041 4),
 // whose header holds RDMAP's (RFC 5040 4).
+import { crc32cRanges } from "../native/crc32c.js";
 
 export const RdmapOpcode = {
   write: 0,
@@ -54,6 +55,17 @@ export function fpduSize(length: number): number {
 }
 
 export const MAX_FPDU_SIZE = fpduSize(0xffff);
+
+const range = new Int32Array(3);
+
+/** What belongs, little-endian, in the last word of the frame of `size` bytes at `at`. */
+export function fpduCrc(bytes: Uint8Array, at: number, size: number): number {
+  range[0] = at;
+  range[1] = size - CRC_SIZE;
+  range[2] = 0;
+  crc32cRanges(bytes, range, 1);
+  return range[2];
+}
 
 /** The headers of one frame. Instances are reused. Keys, sequence numbers and halves of addresses are signed. */
 export class Fpdu {

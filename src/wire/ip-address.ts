@@ -78,3 +78,7 @@ export interface Endpoint {
   readonly address: IpAddress;
   readonly port: number;
 }
+
+export function formatEndpoint({ address, port }: Endpoint): string {
+  return `${address.isIpv4 ? address : `[${address}]`}:${port}`;
+}

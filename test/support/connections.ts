@@ -45,7 +45,7 @@ class World {
 
   /** Virtual time runs for as long as anything is due, so nothing may be left retrying. */
   stop() {
-    for (const { driver } of this.simulator.network.devices.values()) {
+    for (const { driver } of this.simulator.networks.roce.devices.values()) {
       for (const context of driver.engine.registry.contexts) context.close();
     }
   }

@@ -21,7 +21,7 @@ export const ALL_RIGHTS = {
 
 /** The fault wrapper of the simulated device at `address`, which must be open. */
 export function faultsAt(simulator: Simulator, address: string): FaultLink {
-  const lease = simulator.network.open(IpAddress.parse(address), {});
+  const lease = simulator.networks.roce.open(IpAddress.parse(address), {});
   lease.release();
   return (lease.impairments as Impairments).link;
 }

@@ -66,10 +66,10 @@ test("after a stall, the answer that waits in the socket is read before the time
   const [a, b] = [await openEnd(simulator, "10.0.0.1"), await openEnd(simulator, "10.0.0.2")];
   a.qp.connect(b.qp.endpoint, { timeout: 1, retryCount: 0 });
   b.qp.connect(a.qp.endpoint);
-  const { runDevice: runA, release: releaseA } = simulator.network.open(a.device.provider.addresses[0], {});
-  const { runDevice: runB, release: releaseB } = simulator.network.open(b.device.provider.addresses[0], {});
+  const { runDevice: runA, release: releaseA } = simulator.networks.roce.open(a.device.provider.addresses[0], {});
+  const { runDevice: runB, release: releaseB } = simulator.networks.roce.open(b.device.provider.addresses[0], {});
   let now = 0;
-  simulator.network.clock.now = () => now;
+  simulator.networks.roce.clock.now = () => now;
   a.qp.postWrite(1, a.mr, 0, 8, b.mr.remote, 0);
   for (const run of [runA, runB, runA]) {
     run();

@@ -5,14 +5,10 @@ import { Purpose } from "../../core/dma.js";
 import { invalidateKey } from "../../core/key-requests.js";
 import { LIMITS } from "../../core/limits.js";
 import { Segment } from "../../core/segment.js";
+import { NO_RECEIVE, type Outcome } from "../../core/soft-qp.js";
 import { type Family, Header } from "../../wire/opcodes.js";
 import type { Packet } from "../../wire/packet.js";
 import type { RoceQp } from "./roce-qp.js";
-
-/** The packet needs a receive and none is posted. Nothing has changed, so it may be offered again. */
-export const NO_RECEIVE = Symbol("no receive");
-
-export type Outcome = Cause | typeof NO_RECEIVE | undefined;
 
 /** Places the packets of incoming SENDs and WRITEs in memory, in the order given, and completes their receives. */
 export class Assembler {
@@ -53,28 +49,14 @@ export class Assembler {
     const shortest = !opcode.last ? this.mtu : opcode.first ? 0 : 1;
     if (payloadLength < shortest || payloadLength > this.mtu) return this.badLength(packet);
     if (opcode.first) this.#placed = 0;
-    const outcome = opcode.family === "SEND" ? this.#placeSend(packet, bytes) : this.#placeWrite(packet, bytes);
+    const outcome =
+      opcode.family === "SEND"
+        ? this.qp.placeInReceive(this.#placed, bytes, packet.payloadOffset, payloadLength)
+        : this.#placeWrite(packet, bytes);
     if (outcome !== undefined) return outcome;
     this.#placed += payloadLength;
     this.#family = opcode.last ? undefined : opcode.family;
     return opcode.last ? this.#finish(packet) : undefined;
-  }
-
-  #placeSend({ payloadLength, payloadOffset }: Packet, bytes: Uint8Array): Outcome {
-    const { qp } = this;
-    const receive = qp.claimReceive();
-    if (receive === undefined) return NO_RECEIVE;
-    const atLeast = this.#placed + payloadLength;
-    if (atLeast > receive.length) return { kind: "receiveTooSmall", capacity: receive.length, atLeast };
-    return qp.device.dma.moveList(
-      qp.receiver,
-      Purpose.scatter,
-      receive,
-      this.#placed,
-      payloadLength,
-      bytes,
-      payloadOffset,
-    );
   }
 
   #placeWrite(packet: Packet, bytes: Uint8Array): Outcome {

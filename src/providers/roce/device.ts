@@ -7,6 +7,7 @@ import type { CmQpType, PortSpace, ProviderCmId } from "../../core/cm.js";
 import type { DeviceAttributes, PortAttributes, ProviderPd, ProviderQpOptions } from "../../core/provider.js";
 import { PATH_MTUS, type PathMtu, type Route } from "../../core/qp-attributes.js";
 import type { Context } from "../../core/resource.js";
+import { CallbackSender, RunQueue, type Sender } from "../../core/run-queue.js";
 import { SoftDevice, softAttributes } from "../../core/soft-device.js";
 import { MAX_BATCH_PACKETS } from "../../link/batches.js";
 import type { LinkInfo } from "../../link/link.js";
@@ -21,7 +22,6 @@ import { Outbox } from "./outbox.js";
 import { Peer } from "./peer.js";
 import { RcQp } from "./rc/rc-qp.js";
 import type { RoceQp } from "./roce-qp.js";
-import { CallbackSender, RunQueue, type Sender } from "./run-queue.js";
 import { UcQp } from "./uc-qp.js";
 import { UdQp } from "./ud-qp.js";
 

@@ -1,5 +1,5 @@
 import type { Timers } from "../../base/timers.js";
-import { RunQueue, Sender } from "./run-queue.js";
+import { RunQueue, Sender } from "../../core/run-queue.js";
 
 const KIB = 1024;
 const MIN_WINDOW = 32 * KIB;

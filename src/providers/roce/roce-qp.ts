@@ -1,6 +1,5 @@
 import type { CounterName } from "../../base/counters.js";
 import { RdmaError } from "../../base/errors.js";
-import type { Cause } from "../../core/causes.js";
 import type { ProviderQpOptions } from "../../core/provider.js";
 import type { PathMtu, QpAttributes, QpChange, Route } from "../../core/qp-attributes.js";
 import type { Resource } from "../../core/resource.js";
@@ -17,8 +16,6 @@ export interface Path extends Route {
 
 /** A QP whose packets are RoCEv2's. */
 export abstract class RoceQp extends SoftQp {
-  /** Why it last refused a request, for a requester on this device to quote. */
-  refusal: Cause | undefined;
   /** Set from RTR on, on a connected QP. */
   path: Path | undefined;
 

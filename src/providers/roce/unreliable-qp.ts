@@ -3,6 +3,7 @@ import { WcStatus } from "../../core/completion.js";
 import { Purpose } from "../../core/dma.js";
 import { executeKeyRequest } from "../../core/key-requests.js";
 import type { QpAttributes, QpState } from "../../core/qp-attributes.js";
+import { CallbackSender } from "../../core/run-queue.js";
 import { WorkRequest } from "../../core/work-request.js";
 import { isAmong } from "../../link/batches.js";
 import type { IpAddress } from "../../wire/ip-address.js";
@@ -10,7 +11,6 @@ import { PSN_MASK } from "../../wire/psn.js";
 import { Pacer } from "./pacer.js";
 import { MAX_BURST_BYTES, windowCost } from "./peer.js";
 import { RoceQp } from "./roce-qp.js";
-import { CallbackSender } from "./run-queue.js";
 
 /** What sending the next part of a request came to. */
 export type SendStep = "done" | "more" | "paced" | Failure;

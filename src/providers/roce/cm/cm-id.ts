@@ -5,6 +5,7 @@ import {
   type CmEvent,
   type CmQpType,
   type ConnectParameters,
+  checkCmState,
   checkPrivateData,
   datagramParameters,
   type Endpoint,
@@ -82,7 +83,7 @@ export class RoceCmId extends Resource implements ProviderCmId {
   }
 
   bind({ address, port }: Endpoint): void {
-    this.#checkState("bind", ["idle"]);
+    checkCmState(this, "bind", ["idle"]);
     checkInteger("port", port, 0, 0xffff);
     const { addresses } = this.tables.host;
     if (!address.isUnspecified && !addresses.some((own) => own.equals(address))) {
@@ -96,7 +97,7 @@ export class RoceCmId extends Resource implements ProviderCmId {
   }
 
   listen(backlog: number): void {
-    this.#checkState("listen on", ["idle", "bound", "listening"]);
+    checkCmState(this, "listen on", ["idle", "bound", "listening"]);
     if (this.local === undefined) this.bind(ANY_PORT);
     this.tables.ports[this.portSpace].makeExclusive(this.local as Endpoint, this);
     this.#backlog = backlog > 0 ? Math.min(backlog, MAX_BACKLOG) : MAX_BACKLOG;
@@ -136,7 +137,7 @@ export class RoceCmId extends Resource implements ProviderCmId {
   }
 
   resolve({ address, port }: Endpoint): void {
-    this.#checkState("resolve", ["idle", "bound"]);
+    checkCmState(this, "resolve", ["idle", "bound"]);
     checkInteger("port", port, 0, 0xffff);
     // A UD id resolves a group to find the address from which to join it.
     if (this.qpType !== "ud") checkUnicast(address);
@@ -155,17 +156,24 @@ export class RoceCmId extends Resource implements ProviderCmId {
 
   qpAttributes(state: "init" | "rtr" | "rts"): QpChange {
     if (this.qpType === "ud") {
-      this.#checkState("get the attributes of", ["bound", "resolved", "connecting", "requested", "timewait", "closed"]);
+      checkCmState(this, "get the attributes of", [
+        "bound",
+        "resolved",
+        "connecting",
+        "requested",
+        "timewait",
+        "closed",
+      ]);
       return { state, port: 1, pkeyIndex: 0, qkey: RDMA_UDP_QKEY };
     }
     const allowed: readonly State[] =
       state === "init" ? ["bound", "resolved", "connecting", ...PEER_KNOWN] : PEER_KNOWN;
-    this.#checkState(`get the ${state.toUpperCase()} attributes of`, allowed);
+    checkCmState(this, `get the ${state.toUpperCase()} attributes of`, allowed);
     return this.#conversation?.terms.qpAttributes(state) ?? initAttributes(Access.none);
   }
 
   connect(parameters: ConnectParameters): void {
-    this.#checkState("connect", ["resolved"]);
+    checkCmState(this, "connect", ["resolved"]);
     checkParameters(this.qpType, "connect", parameters);
     const [local, remote] = [this.local, this.remote] as Endpoint[];
     checkUnicast(remote.address);
@@ -178,7 +186,7 @@ export class RoceCmId extends Resource implements ProviderCmId {
   }
 
   accept(parameters: ConnectParameters): void {
-    this.#checkState("accept", ["requested"]);
+    checkCmState(this, "accept", ["requested"]);
     checkParameters(this.qpType, "accept", parameters);
     this.claim();
     const { qpNum, qkey, privateData } = parameters;
@@ -196,7 +204,7 @@ export class RoceCmId extends Resource implements ProviderCmId {
   }
 
   reject(privateData: Uint8Array, reason: number = RejectReason.consumer): void {
-    this.#checkState("reject", ["requested", "responded"]);
+    checkCmState(this, "reject", ["requested", "responded"]);
     checkPrivateData(this.qpType, "reject", privateData);
     this.claim();
     this.#conversation?.reject(reason, privateData);
@@ -247,16 +255,7 @@ export class RoceCmId extends Resource implements ProviderCmId {
   }
 
   #conversationIn(action: string, allowed: readonly ConversationState[]): Conversation {
-    this.#checkState(action, allowed);
+    checkCmState(this, action, allowed);
     return this.#conversation as Conversation;
-  }
-
-  #checkState(action: string, allowed: readonly State[]): void {
-    this.checkOpen();
-    if (allowed.includes(this.state)) return;
-    throw new RdmaError(
-      "ERR_RDMA_INVALID_STATE",
-      `Cannot ${action} ${this.name} in state ${this.state}; it must be ${allowed.join(" or ")}`,
-    );
   }
 }

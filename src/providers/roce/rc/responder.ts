@@ -3,18 +3,19 @@ import type { Cause } from "../../../core/causes.js";
 import { Purpose } from "../../../core/dma.js";
 import { LIMITS } from "../../../core/limits.js";
 import type { QpAttributes } from "../../../core/qp-attributes.js";
+import { consequencesOf } from "../../../core/refusals.js";
+import { Sender } from "../../../core/run-queue.js";
+import { NO_RECEIVE, type Outcome } from "../../../core/soft-qp.js";
 import { ATOMIC_LENGTH, FlushFlags } from "../../../core/work-request.js";
 import { OpcodeSet, Service } from "../../../wire/opcodes.js";
 import type { Packet } from "../../../wire/packet.js";
 import { PSN_MASK, psnAdd, psnDiff } from "../../../wire/psn.js";
 import { Syndrome, SyndromeKind } from "../../../wire/syndrome.js";
-import { Assembler, NO_RECEIVE, type Outcome } from "../assembler.js";
+import { Assembler } from "../assembler.js";
 import type { CopyOwner } from "../device.js";
 import { droppedPacket } from "../diagnosis.js";
 import { Pacer } from "../pacer.js";
-import { consequencesOf } from "../refusals.js";
 import type { Path, RoceQp } from "../roce-qp.js";
-import { Sender } from "../run-queue.js";
 import { type AtomicResult, executeAtomic, executeAtomicWrite } from "./atomics.js";
 import { Replies } from "./replies.js";
 
@@ -233,15 +234,8 @@ export class Responder extends Sender implements CopyOwner {
   }
 
   #fail(psn: number, cause: Cause): void {
-    const { qp } = this;
-    const { syndrome, counter, receiveStatus, event } = consequencesOf(cause);
-    this.#sendAcknowledge(psn, syndrome);
-    qp.refusal = cause;
-    qp.counters[counter]++;
-    // The owner hears of it through the receive that the request was using, or else through an event.
-    const usedReceive = qp.holdsReceive;
-    if (usedReceive) qp.failReceive({ status: receiveStatus, cause });
-    qp.fail(cause, usedReceive ? undefined : event);
+    this.#sendAcknowledge(psn, Syndrome[consequencesOf(cause).verdict]);
+    this.qp.refuse(cause);
   }
 
   #sendAcknowledge(psn: number, syndrome: number): void {

@@ -1,13 +1,13 @@
-import type { CounterName } from "../../base/counters.js";
-import type { Cause } from "../../core/causes.js";
-import { type ErrorStatus, WcStatus } from "../../core/completion.js";
-import { Purpose } from "../../core/dma.js";
-import type { AsyncEventType } from "../../core/events.js";
-import { Syndrome } from "../../wire/syndrome.js";
+import type { CounterName } from "../base/counters.js";
+import type { Cause } from "./causes.js";
+import { type ErrorStatus, WcStatus } from "./completion.js";
+import { Purpose } from "./dma.js";
+import type { AsyncEventType } from "./events.js";
 
 /** What a responder does about a request that it refuses (IBTA 9.9.3). */
 export interface Consequences {
-  readonly syndrome: number;
+  /** What the requester is told. */
+  readonly verdict: "invalidRequest" | "remoteAccess" | "remoteOperation";
   readonly counter: CounterName;
   /** For the receive that the request was using, if it was using one. */
   readonly receiveStatus: ErrorStatus;
@@ -16,7 +16,7 @@ export interface Consequences {
 }
 
 const INVALID_REQUEST: Consequences = {
-  syndrome: Syndrome.invalidRequest,
+  verdict: "invalidRequest",
   counter: "invalid_request",
   receiveStatus: WcStatus.remoteInvalidRequest,
   event: "qpRequestError",
@@ -25,7 +25,7 @@ const INVALID_REQUEST: Consequences = {
 const RECEIVE_TOO_SMALL: Consequences = { ...INVALID_REQUEST, receiveStatus: WcStatus.localLength };
 
 const BAD_REMOTE_KEY: Consequences = {
-  syndrome: Syndrome.remoteAccess,
+  verdict: "remoteAccess",
   counter: "access_violation",
   receiveStatus: WcStatus.localAccess,
   event: "qpAccessError",
@@ -33,7 +33,7 @@ const BAD_REMOTE_KEY: Consequences = {
 
 /** The fault is the responder's own, and not the request's. */
 const BAD_RECEIVE_BUFFER: Consequences = {
-  syndrome: Syndrome.remoteOperation,
+  verdict: "remoteOperation",
   counter: "access_violation",
   receiveStatus: WcStatus.localProtection,
   event: "qpFatal",

@@ -1,4 +1,4 @@
-/** Something with packets to send. */
+/** Something with bytes to move. */
 export abstract class Sender {
   /** The queue's own bookkeeping. */
   queued = false;

@@ -1,0 +1,303 @@
+import { checkInteger } from "../../base/arguments.js";
+import { isRdmaError, RdmaError } from "../../base/errors.js";
+import { Timer } from "../../base/timers.js";
+import { Access } from "../../core/access.js";
+import { notSupported } from "../../core/capabilities.js";
+import {
+  type CmEvent,
+  type ConnectParameters,
+  checkCmState,
+  checkPrivateDataFits,
+  type Endpoint,
+  type PortSharing,
+  type ProviderCmId,
+} from "../../core/cm.js";
+import { PATIENT_DEFAULTS, type QpChange } from "../../core/qp-attributes.js";
+import { type Context, Resource } from "../../core/resource.js";
+import type { Stream } from "../../link/stream.js";
+import { RejectReason } from "../../wire/cm-reject.js";
+import { formatEndpoint } from "../../wire/ip-address.js";
+import { encodeMpaFrame, MPA_ENHANCED_SIZE, MPA_MAX_PRIVATE_DATA, type MpaFrame } from "../../wire/mpa.js";
+import { ackTimeout } from "../../wire/syndrome.js";
+import type { IwarpDevice } from "./device.js";
+import { type Applicant, Lobby } from "./lobby.js";
+import { Pipe } from "./pipe.js";
+import type { IwarpQp } from "./qp.js";
+import { Session } from "./session.js";
+import { Setup } from "./setup.js";
+import { acceptanceOf, parametersIn, rejectionOf, requestFor, type Terms, termsAfter } from "./terms.js";
+
+/** How long the peer's TCP may take to answer, and then its application. */
+const CONNECT_MS = 20_000;
+const REPLY_MS = 80_000;
+const MAX_PRIVATE_DATA = MPA_MAX_PRIVATE_DATA - MPA_ENHANCED_SIZE;
+const NO_DATA = new Uint8Array(0);
+
+type State =
+  "idle" | "bound" | "listening" | "resolved" | "connecting" | "requested" | "established" | "disconnecting" | "closed";
+
+function listenError(local: Endpoint, cause: NodeJS.ErrnoException): RdmaError {
+  const port = `TCP port ${formatEndpoint(local)}`;
+  if (cause.code === "EADDRINUSE") {
+    return new RdmaError("ERR_RDMA_ADDRESS_IN_USE", `${port} is taken; stop what listens there, or use another`, {
+      cause,
+    });
+  }
+  const cure = cause.code === "EACCES" ? "; use a port from 1024 up" : "";
+  return new RdmaError("ERR_RDMA_SYSTEM", `Cannot listen on ${port} (${cause.code})${cure}`, { cause });
+}
+
+/** A CM id whose port is a TCP port. It sets a connection up, and hands it to a QP. */
+export class IwarpCmId extends Resource implements ProviderCmId {
+  readonly portSpace = "tcp";
+  readonly qpType = "rc";
+  readonly pathMtu = 4096;
+  readonly sharing: PortSharing = { reuseAddress: false, oneFamily: false };
+  onEvent: (event: CmEvent) => void = () => {};
+  onDestroy = (): void => {};
+  state: State = "idle";
+  local: Endpoint | undefined;
+  remote: Endpoint | undefined;
+  qpNum: number | undefined;
+  /** Aborted when it stops listening or connecting. */
+  readonly #attempt = new AbortController();
+  readonly #timer = new Timer(() =>
+    this.#giveUp(
+      this.#pipe
+        ? "sent no MPA reply; check that it speaks iWARP, and accepts"
+        : "did not answer; check that no firewall drops that TCP port",
+    ),
+  );
+  readonly #unclaimed = new Set<IwarpCmId>();
+  #ackTimeout: number = PATIENT_DEFAULTS.timeout;
+  #lobby: Lobby | undefined;
+  #listener: IwarpCmId | undefined;
+  #pipe: Pipe | undefined;
+  #request: MpaFrame | undefined;
+  #session: Session | undefined;
+
+  constructor(
+    context: Context,
+    private readonly device: IwarpDevice,
+  ) {
+    super("cm_id", context);
+  }
+
+  /** The port is taken only by `listen`. */
+  bind({ address, port }: Endpoint): void {
+    checkCmState(this, "bind", ["idle"]);
+    const own = this.device.link.address;
+    if (!address.isUnspecified && !own.isUnspecified && !address.equals(own)) {
+      const message = `${address} is not an address of this device; use ${own}, or open a device on ${address}`;
+      throw new RdmaError("ERR_RDMA_ADDRESS_NOT_LOCAL", message);
+    }
+    this.local = { address: own.isUnspecified ? address : own, port: checkInteger("port", port, 0, 0xffff) };
+    this.state = "bound";
+  }
+
+  async listen(backlog: number): Promise<void> {
+    checkCmState(this, "listen on", ["bound"]);
+    const local = this.local as Endpoint;
+    const lobby = new Lobby(this.device, (applicant) => this.#unclaimed.size < backlog && this.#admit(applicant));
+    this.#lobby = lobby;
+    this.state = "listening";
+    const listener = await this.device.link
+      .listen(local, (stream) => lobby.enter(stream))
+      .catch((error) => {
+        throw listenError(local, error);
+      });
+    if (this.destroyed) listener.close();
+    this.checkOpen();
+    this.#attempt.signal.addEventListener("abort", () => listener.close());
+    this.local = { address: local.address, port: listener.port };
+  }
+
+  claim(): void {
+    const listener = this.#listener;
+    if (listener === undefined) return;
+    this.#listener = undefined;
+    listener.#unclaimed.delete(this);
+    listener.#lobby?.advance();
+  }
+
+  resolve(remote: Endpoint): void {
+    checkCmState(this, "resolve", ["idle"]);
+    const own = this.device.link.address;
+    if (!own.isUnspecified && own.isIpv4 !== remote.address.isIpv4) {
+      const message = `${remote.address} cannot be reached from ${own}; use a device with an IPv${own.isIpv4 ? 6 : 4} address`;
+      throw new RdmaError("ERR_RDMA_UNREACHABLE", message);
+    }
+    this.local = { address: own, port: 0 };
+    this.remote = remote;
+    this.state = "resolved";
+  }
+
+  setAckTimeout(timeout: number): void {
+    this.#ackTimeout = checkInteger("timeout", timeout, 0, 31);
+  }
+
+  qpAttributes(): QpChange {
+    return { state: "init", port: 1, pkeyIndex: 0, access: Access.remoteRead | Access.remoteWrite };
+  }
+
+  connect(parameters: ConnectParameters): void {
+    checkCmState(this, "connect", ["resolved"]);
+    checkPrivateDataFits(MAX_PRIVATE_DATA, "connect", parameters.privateData);
+    checkInteger("retryCount", parameters.retryCount, 0, 7);
+    const request = requestFor(parameters);
+    const bytes = encodeMpaFrame(request);
+    this.qpNum = parameters.qpNum;
+    this.state = "connecting";
+    this.device.timers.setAfter(this.#timer, CONNECT_MS);
+    this.device.link.connect(this.remote as Endpoint, this.#attempt.signal).then(
+      (stream) => this.#ask(stream, bytes, (reply) => this.#onReply(parameters, request, reply)),
+      ({ code }: NodeJS.ErrnoException) => {
+        if (code === "ECONNREFUSED")
+          this.#end({ type: "rejected", reason: RejectReason.invalidServiceId, privateData: NO_DATA });
+        else
+          this.#giveUp(`cannot be reached from ${this.local?.address} (${code}); check both addresses, and the route`);
+      },
+    );
+  }
+
+  accept(parameters: ConnectParameters): void {
+    checkCmState(this, "accept", ["requested"]);
+    checkPrivateDataFits(MAX_PRIVATE_DATA, "accept", parameters.privateData);
+    const qp = this.#readyQp(parameters.qpNum);
+    const { reply, terms } = acceptanceOf(this.#request as MpaFrame, parameters);
+    this.claim();
+    this.qpNum = parameters.qpNum;
+    this.#pipe?.say(encodeMpaFrame(reply));
+    this.#open(qp, terms, parameters);
+    this.onEvent({ type: "established" });
+  }
+
+  establish(): void {
+    throw notSupported(this.device.attributes, "manualConnect", "a separate end to the handshake");
+  }
+
+  confirm(): void {
+    this.establish();
+  }
+
+  reject(privateData: Uint8Array): void {
+    checkCmState(this, "reject", ["requested"]);
+    checkPrivateDataFits(MAX_PRIVATE_DATA, "reject", privateData);
+    this.claim();
+    this.state = "closed";
+    this.#pipe?.say(encodeMpaFrame(rejectionOf(this.#request as MpaFrame, privateData)));
+    this.#pipe?.finish();
+  }
+
+  disconnect(): void {
+    checkCmState(this, "disconnect", ["established", "disconnecting", "closed"]);
+    this.#session?.disconnect();
+  }
+
+  protected release(): void {
+    this.claim();
+    this.#attempt.abort();
+    this.device.timers.cancel(this.#timer);
+    this.#lobby?.close();
+    for (const id of this.#unclaimed) id.destroy();
+    if (this.state === "requested") this.#pipe?.say(encodeMpaFrame(rejectionOf(this.#request as MpaFrame, NO_DATA)));
+    this.#session?.disconnect();
+    this.state = "closed";
+    this.#pipe?.finish();
+    this.onDestroy();
+  }
+
+  #admit({ pipe, setup, request }: Applicant): boolean {
+    let id: IwarpCmId;
+    try {
+      id = new IwarpCmId(this.context, this.device);
+    } catch (error) {
+      if (isRdmaError(error, "ERR_RDMA_LIMIT")) return false;
+      throw error;
+    }
+    id.#adopt(pipe);
+    id.#listener = this;
+    id.#request = request;
+    id.state = "requested";
+    const withdrawn = (): void => id.#end({ type: "rejected", reason: RejectReason.timeout, privateData: NO_DATA });
+    setup.listener = { onFrame: withdrawn, onFailure: withdrawn };
+    this.#unclaimed.add(id);
+    this.onEvent({ type: "connectRequest", id, parameters: parametersIn(request) });
+    return true;
+  }
+
+  #adopt(pipe: Pipe): void {
+    this.#pipe = pipe;
+    this.local = pipe.stream.local;
+    this.remote = pipe.stream.remote;
+  }
+
+  #ask(stream: Stream, request: Uint8Array, onFrame: (reply: MpaFrame) => void): void {
+    if (this.state !== "connecting") {
+      stream.close();
+      return;
+    }
+    const pipe = new Pipe(this.device, stream);
+    this.#adopt(pipe);
+    new Setup(pipe, "reply", { onFrame, onFailure: (problem) => this.#giveUp(problem) });
+    pipe.say(request);
+    this.device.timers.setAfter(this.#timer, REPLY_MS);
+  }
+
+  #onReply(parameters: ConnectParameters, request: MpaFrame, reply: MpaFrame): void {
+    const qp = this.device.qps.get(parameters.qpNum) as IwarpQp | undefined;
+    this.device.timers.cancel(this.#timer);
+    if (reply.rejected) {
+      this.#end({ type: "rejected", reason: RejectReason.consumer, privateData: reply.privateData });
+    } else if (reply.markers) {
+      this.#giveUp("demands MPA markers, which we do not send; turn them off there", "ERR_RDMA_NOT_SUPPORTED");
+    } else if (reply.revision < 1 || reply.revision > request.revision) {
+      this.#giveUp(`answered MPA revision ${request.revision} with ${reply.revision}`, "ERR_RDMA_NOT_SUPPORTED");
+    } else if (qp?.state !== "init") {
+      this.#giveUp(`answered after QP ${parameters.qpNum} had left the init state`, "ERR_RDMA_INVALID_STATE");
+    } else {
+      const terms = termsAfter(parameters, request, reply);
+      if (terms.objection === undefined) this.onEvent({ type: "established", parameters: parametersIn(reply) });
+      this.#open(qp, terms, parameters);
+    }
+  }
+
+  #readyQp(qpNum: number): IwarpQp {
+    const qp = this.device.qps.get(qpNum) as IwarpQp | undefined;
+    if (qp?.state === "init") return qp;
+    throw new RdmaError("ERR_RDMA_INVALID_STATE", `QP ${qpNum} must be in the init state to be connected`);
+  }
+
+  #open(qp: IwarpQp, terms: Terms, { retryCount }: ConnectParameters): void {
+    const pipe = this.#pipe as Pipe;
+    const timeout = this.#ackTimeout;
+    const route = { source: pipe.stream.local.address, destination: pipe.stream.remote.address };
+    // As long as RoCE's retries would last.
+    pipe.patience = ackTimeout(timeout) * (retryCount + 1);
+    pipe.onClosed = () => this.#end({ type: "disconnected" });
+    this.state = "established";
+    this.#session = new Session(qp, pipe, terms, (failure) => {
+      this.state = "disconnecting";
+      // The owner hears of a failure at once, and of an orderly end when the peer has seen it.
+      if (failure === undefined) return;
+      this.state = "closed";
+      this.onEvent({ type: "disconnected", failure });
+    });
+    qp.start(this.#session, { route, timeout, retryCount, maxRdAtomic: terms.ord, maxDestRdAtomic: terms.ird });
+    this.#session.begin();
+  }
+
+  #giveUp(problem: string, code: RdmaError["code"] = "ERR_RDMA_UNREACHABLE"): void {
+    const error = new RdmaError(code, `iwarp://${formatEndpoint(this.remote as Endpoint)} ${problem}`);
+    this.#end({ type: "connectError", error });
+  }
+
+  #end(event: CmEvent): void {
+    if (this.state === "closed") return;
+    this.state = "closed";
+    this.#attempt.abort();
+    this.device.timers.cancel(this.#timer);
+    this.#pipe?.close();
+    this.onEvent(event);
+  }
+}

@@ -1,0 +1,70 @@
+import type { Counters } from "../../base/counters.js";
+import type { Random } from "../../base/random.js";
+import { type Capabilities, notSupported, SOFT_CAPABILITIES } from "../../core/capabilities.js";
+import type { ProviderCmId } from "../../core/cm.js";
+import type { DeviceAttributes, PortAttributes, ProviderPd, ProviderQpOptions } from "../../core/provider.js";
+import type { Context } from "../../core/resource.js";
+import { RunQueue } from "../../core/run-queue.js";
+import { SoftDevice, softAttributes } from "../../core/soft-device.js";
+import type { StreamLink } from "../../link/stream.js";
+import type { IpAddress } from "../../wire/ip-address.js";
+import { IwarpCmId } from "./cm-id.js";
+import type { Pipe } from "./pipe.js";
+import { IwarpQp } from "./qp.js";
+
+const CAPABILITIES: Capabilities = Object.freeze({ ...SOFT_CAPABILITIES, readWithInvalidate: true });
+
+/** The iWARP engine. It is given streams and the time, and gives a deadline. */
+export class IwarpDevice extends SoftDevice {
+  readonly attributes: DeviceAttributes;
+  readonly addresses: readonly IpAddress[];
+  readonly pipes = new Set<Pipe>();
+  /** The connected QPs by their TCP endpoints, so that one can quote why another refused it. */
+  readonly connectedQps = new Map<string, IwarpQp>();
+  readonly #ready = new RunQueue();
+
+  constructor(
+    readonly link: StreamLink,
+    random: Random,
+    counters: Counters,
+    requestTurn: () => void,
+  ) {
+    super(random, counters, requestTurn);
+    this.attributes = softAttributes("iwarp", link.address, CAPABILITIES);
+    this.addresses = [link.address];
+  }
+
+  /** Whether it has more to do without waiting for bytes or a timer. */
+  get busy(): boolean {
+    return this.#ready.length > 0;
+  }
+
+  /** TCP hides the path MTU. */
+  queryPort(): PortAttributes {
+    const { interfaceName } = this.link;
+    return { state: "active", maxMtu: 4096, activeMtu: 4096, gidTableLength: 1, interfaceName, fastPaths: [] };
+  }
+
+  createQp(pd: ProviderPd, options: ProviderQpOptions): IwarpQp {
+    return new IwarpQp(this, pd, options);
+  }
+
+  checkRoute(): void {
+    throw notSupported(this.attributes, "datagrams", "address handles");
+  }
+
+  createCmId(context: Context): ProviderCmId {
+    return new IwarpCmId(context, this);
+  }
+
+  schedule(pipe: Pipe): void {
+    if (pipe.queued || pipe.stopped) return;
+    this.#ready.add(pipe);
+    this.requestTurn();
+  }
+
+  /** Gives each waiting connection one turn. */
+  transmit(): void {
+    for (let waiting = this.#ready.length; waiting > 0; waiting--) this.#ready.runFirst();
+  }
+}

@@ -1,0 +1,179 @@
+import { NEVER, Timer } from "../../base/timers.js";
+import { Sender } from "../../core/run-queue.js";
+import { END_OF_STREAM, type Stream } from "../../link/stream.js";
+import { formatEndpoint } from "../../wire/ip-address.js";
+import { FrameBuffer, Leftover } from "./buffers.js";
+import type { IwarpDevice } from "./device.js";
+
+/** How long a peer has to take our last bytes and close its side. */
+const CLOSING_MS = 15_000;
+/** Bounds on the wait before a full socket is tried again. */
+const MIN_RETRY_MS = 1;
+const MAX_RETRY_MS = 100;
+
+// Turns never overlap, so all connections share these, and an idle one has no buffer.
+const input = new FrameBuffer(512 * 1024);
+const output = new FrameBuffer(272 * 1024);
+
+/** What is said over a pipe: first the MPA setup, and then DDP. */
+export interface Speaker {
+  /** Whether it wants no more input until it wakes the pipe. */
+  readonly paused: boolean;
+  /** Whether the peer owes it something. */
+  readonly awaitsAnswer: boolean;
+  /** Takes the frame at `at`, and returns its size; or 0 if it is not all there, or must wait. */
+  take(input: FrameBuffer, at: number): number;
+  /** Appends frames. True if it has more that did not fit. */
+  fill(output: FrameBuffer): boolean;
+  /** The stream has taken all that was appended. */
+  sent(): void;
+  ended(errno: string | undefined): void;
+  stalled(on: "reading" | "sending"): void;
+}
+
+/** Cuts a stream into frames and back, a bounded amount in each turn, and gives up on a peer that stalls. */
+export class Pipe extends Sender {
+  readonly peer: string;
+  /** Undefined once it is closing. */
+  speaker: Speaker | undefined;
+  /** The milliseconds that the peer may stall. */
+  patience = NEVER;
+  onClosed = (): void => {};
+  readonly #held = new Leftover();
+  readonly #unsent = new Leftover();
+  readonly #timer = new Timer(() => this.wake(true));
+  #eager = false;
+  /** Whether `#held` may have whole frames, because the speaker paused. */
+  #behind = false;
+  #sentFin = false;
+  #heardFin = false;
+  /** Since when it has waited for the peer to send, to read, and to close. */
+  #silentSince = NEVER;
+  #blockedSince = NEVER;
+  #closingSince = NEVER;
+
+  constructor(
+    readonly device: IwarpDevice,
+    readonly stream: Stream,
+  ) {
+    super();
+    this.peer = formatEndpoint(stream.remote);
+    device.pipes.add(this);
+    stream.watch(() => this.wake());
+    this.wake();
+  }
+
+  /** @param eager See `Stream.read`. Before a peer is blamed for its silence, the kernel is always asked. */
+  wake(eager = false): void {
+    this.#eager ||= eager;
+    this.device.schedule(this);
+  }
+
+  /** Sends `bytes` after all that has been appended so far. */
+  say(bytes: Uint8Array): void {
+    this.#unsent.keep(bytes, 0, bytes.length);
+    this.wake();
+  }
+
+  /** Sends what is left and a FIN. It reads on until the peer's, since closing sooner would reset the connection. */
+  finish(): void {
+    this.speaker = undefined;
+    this.wake();
+  }
+
+  close(): void {
+    if (this.stopped) return;
+    this.stopped = true;
+    this.speaker = undefined;
+    this.device.timers.cancel(this.#timer);
+    this.device.pipes.delete(this);
+    this.stream.close();
+    this.onClosed();
+  }
+
+  transmit(): boolean {
+    const heard = this.#receive();
+    const hasMore = !this.stopped && this.#send();
+    if (!this.stopped) this.#watchPeer(heard);
+    return heard || hasMore;
+  }
+
+  /** True if it got anywhere. */
+  #receive(): boolean {
+    const eager = this.#eager;
+    this.#eager = false;
+    if (this.speaker?.paused || this.#heardFin) return false;
+    const heldLength = this.speaker === undefined ? 0 : this.#held.length;
+    const length = this.#behind ? 0 : this.stream.read(input.bytes.subarray(heldLength), eager);
+    if (length === END_OF_STREAM) {
+      this.#heardFin = true;
+      this.speaker?.ended(this.stream.error);
+    }
+    if (length <= 0 && !this.#behind) return false;
+    this.#held.restore(input);
+    input.length = heldLength + length;
+    let at = 0;
+    for (let size = 1; size > 0 && at < input.length; at += size) size = this.speaker?.take(input, at) ?? 0;
+    if (this.speaker !== undefined) this.#held.keep(input.bytes, at, input.length);
+    this.#behind = this.speaker?.paused ?? false;
+    this.#held.shrink();
+    return true;
+  }
+
+  /** True if there is more to send right now. */
+  #send(): boolean {
+    const unsent = this.#unsent;
+    if (unsent.length > 0) {
+      unsent.consume(this.#write(unsent.bytes, unsent.start, unsent.length));
+      if (unsent.length > 0) return false;
+      this.speaker?.sent();
+    }
+    output.length = 0;
+    const hasMore = this.speaker?.fill(output) ?? false;
+    if (!hasMore) unsent.shrink();
+    // If that ended the connection, the requests have been flushed, and the last words must not be overtaken.
+    if (this.speaker === undefined) return unsent.length > 0;
+    const taken = output.length === 0 ? 0 : this.#write(output.bytes, 0, output.length);
+    if (taken < output.length) unsent.keep(output.bytes, taken, output.length);
+    else this.speaker.sent();
+    return hasMore && unsent.length === 0;
+  }
+
+  #write(bytes: Uint8Array, offset: number, length: number): number {
+    const taken = this.stream.write(bytes, offset, length);
+    if (taken > 0) this.#blockedSince = this.#silentSince = NEVER;
+    return taken;
+  }
+
+  #watchPeer(heard: boolean): void {
+    const { speaker } = this;
+    const { timers } = this.device;
+    const { now } = timers;
+    const blocked = this.#unsent.length > 0;
+    const expects = speaker !== undefined && !speaker.paused && (speaker.awaitsAnswer || this.#held.length > 0);
+    this.#blockedSince = blocked ? Math.min(this.#blockedSince, now) : NEVER;
+    this.#silentSince = !expects ? NEVER : heard ? now : Math.min(this.#silentSince, now);
+    if (speaker === undefined) this.#goOnClosing(blocked);
+    else if (now >= this.#blockedSince + this.patience) speaker.stalled("reading");
+    else if (now >= this.#silentSince + this.patience) speaker.stalled("sending");
+    if (this.stopped) return;
+    // Node cannot say when a socket has room again, so it is tried, less and less often.
+    const retry = blocked ? Math.min(MAX_RETRY_MS, Math.max(MIN_RETRY_MS, (now - this.#blockedSince) / 4)) : NEVER;
+    timers.setAt(
+      this.#timer,
+      Math.min(now + retry, this.#silentSince + this.patience, this.#closingSince + CLOSING_MS),
+    );
+  }
+
+  #goOnClosing(blocked: boolean): void {
+    const { now } = this.device.timers;
+    this.#closingSince = Math.min(this.#closingSince, now);
+    const isOver = this.stream.error !== undefined || now >= this.#closingSince + CLOSING_MS;
+    if (isOver || (this.#heardFin && !blocked)) {
+      this.close();
+    } else if (!blocked && !this.#sentFin) {
+      this.#sentFin = true;
+      this.stream.end();
+    }
+  }
+}

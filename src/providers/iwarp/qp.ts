@@ -1,0 +1,54 @@
+import { RdmaError } from "../../base/errors.js";
+import type { ProviderQpOptions } from "../../core/provider.js";
+import type { QpChange } from "../../core/qp-attributes.js";
+import type { Resource } from "../../core/resource.js";
+import { SoftQp } from "../../core/soft-qp.js";
+import type { WorkRequest } from "../../core/work-request.js";
+import type { IwarpDevice } from "./device.js";
+import type { Session } from "./session.js";
+
+/** An RC QP over one TCP connection. Only the connection manager takes it to rts. */
+export class IwarpQp extends SoftQp {
+  readonly waitsForReceives: boolean;
+  /** The remote rights that it lets through. */
+  access = 0;
+  #session: Session | undefined;
+
+  constructor(
+    readonly device: IwarpDevice,
+    pd: Resource,
+    options: ProviderQpOptions,
+  ) {
+    if (options.waitForReceives && options.srq !== undefined) {
+      throw new RdmaError("ERR_RDMA_NOT_SUPPORTED", "An iWARP QP with an SRQ cannot waitForReceives");
+    }
+    super(device, pd, options);
+    this.waitsForReceives = options.waitForReceives ?? false;
+  }
+
+  start(session: Session, attributes: QpChange): void {
+    this.#session = session;
+    this.apply({ ...attributes, state: "rts" });
+  }
+
+  override postRecv(request: WorkRequest): boolean {
+    const posted = super.postRecv(request);
+    this.#session?.receivePosted();
+    return posted;
+  }
+
+  protected checkChange(): void {}
+
+  protected configure({ access = 0 }: QpChange): void {
+    this.access = access;
+  }
+
+  protected sendPosted(): void {
+    this.#session?.pipe.wake();
+  }
+
+  protected stop(): void {
+    this.#session?.stop();
+    this.#session = undefined;
+  }
+}

@@ -1,0 +1,207 @@
+import type { Cause } from "../../core/causes.js";
+import { type ErrorStatus, type Failure, WcStatus } from "../../core/completion.js";
+import { completionError } from "../../core/explain.js";
+import { CRC_SIZE, Fpdu, fpduCrc, fpduSize, LENGTH_SIZE, RdmapOpcode } from "../../wire/fpdu.js";
+import { formatEndpoint } from "../../wire/ip-address.js";
+import { encodeTerminate, type Terminate, TerminateCode } from "../../wire/terminate.js";
+import { FrameBuffer } from "./buffers.js";
+import { Inbound } from "./inbound.js";
+import { Outbound } from "./outbound.js";
+import type { Pipe, Speaker } from "./pipe.js";
+import type { IwarpQp } from "./qp.js";
+import { Responses } from "./responses.js";
+import { failureFrom, terminateCodeFor } from "./terminations.js";
+import type { Terms } from "./terms.js";
+
+/** What a stream says when the peer has closed it with bytes unread, which is still just a peer that left. */
+const PEER_LEFT = [undefined, "ECONNRESET", "EPIPE"];
+
+const incoming = new Fpdu();
+
+/** An open connection: MPA's framing and CRC around a QP's messages, and the ways in which it ends. */
+export class Session implements Speaker {
+  readonly outbound: Outbound;
+  readonly responses: Responses;
+  paused = false;
+  readonly #inbound: Inbound;
+  /** A listener must not send before it has had a frame (RFC 5044 7.1.2). */
+  #maySend: boolean;
+  #answersNext = false;
+  #failure: Error | undefined;
+  /** The payload of the Terminate to send when it stops. */
+  #lastWords: Uint8Array | undefined;
+
+  /** @param onEnd Called once, when the QP stops, with what broke the connection. */
+  constructor(
+    readonly qp: IwarpQp,
+    readonly pipe: Pipe,
+    readonly terms: Terms,
+    private readonly onEnd: (failure: Error | undefined) => void,
+  ) {
+    this.outbound = new Outbound(this);
+    this.responses = new Responses(this);
+    this.#inbound = new Inbound(this);
+    this.#maySend = terms.initiator;
+  }
+
+  get awaitsAnswer(): boolean {
+    return this.outbound.reading;
+  }
+
+  get #isOpen(): boolean {
+    return this.pipe.speaker === this;
+  }
+
+  begin(): void {
+    const { pipe, qp, terms } = this;
+    pipe.speaker = this;
+    qp.device.connectedQps.set(this.#nameOf("local"), qp);
+    const { onClosed } = pipe;
+    pipe.onClosed = () => {
+      qp.device.connectedQps.delete(this.#nameOf("local"));
+      onClosed();
+    };
+    if (terms.objection === undefined) pipe.wake();
+    else this.#refuse({ kind: "badFrame", peer: pipe.peer, frame: "an MPA reply", code: terms.objection });
+  }
+
+  take(input: FrameBuffer, at: number): number {
+    const { view, bytes } = input;
+    if (input.length - at < LENGTH_SIZE) return 0;
+    const size = fpduSize(view.getUint16(at));
+    if (input.length - at < size) return 0;
+    const { counters } = this.qp;
+    this.#maySend = true;
+    if (this.terms.crc && fpduCrc(bytes, at, size) !== view.getInt32(at + size - CRC_SIZE, true)) {
+      counters.icrc_err++;
+      this.#refuse({
+        kind: "badFrame",
+        peer: this.pipe.peer,
+        frame: `a frame of ${size} bytes`,
+        code: TerminateCode.badCrc,
+      });
+    } else if (!incoming.decode(view, at)) {
+      counters.truncated_pkts++;
+      const frame = "a frame too short for its headers";
+      this.#refuse({ kind: "badFrame", peer: this.pipe.peer, frame, code: TerminateCode.unspecifiedOperation });
+    } else {
+      const refused = this.#inbound.take(incoming, input);
+      if (refused?.kind === "unposted" && this.qp.waitsForReceives) this.paused = true;
+      else if (refused !== undefined) this.#refuse(refused, incoming, bytes);
+    }
+    if (this.paused) return 0;
+    counters.rcvd_pkts++;
+    return size;
+  }
+
+  receivePosted(): void {
+    if (!this.paused) return;
+    this.paused = false;
+    this.pipe.wake();
+  }
+
+  /** Requests and READ Responses take turns, a whole message at a time. */
+  fill(output: FrameBuffer): boolean {
+    if (!this.#maySend) {
+      this.outbound.waitForPeer();
+      return false;
+    }
+    for (let idle = 0; idle < 2 && this.#isOpen; this.#answersNext = !this.#answersNext) {
+      const outcome = (this.#answersNext ? this.responses : this.outbound).appendMessage(output);
+      if (outcome === "full") return true;
+      idle = outcome === "idle" ? idle + 1 : 0;
+    }
+    return false;
+  }
+
+  sent(): void {
+    this.outbound.sent();
+  }
+
+  /** Ends the frame that has just been encoded at the end of `output`, once its payload is there. */
+  seal(frame: Fpdu, output: FrameBuffer): void {
+    const { at, size } = frame;
+    if (this.terms.crc) output.view.setInt32(at + size - CRC_SIZE, fpduCrc(output.bytes, at, size), true);
+    output.length += size;
+    this.qp.counters.sent_pkts++;
+  }
+
+  ended(errno: string | undefined): void {
+    const left = PEER_LEFT.includes(errno);
+    const cause: Cause = { kind: "streamEnded", peer: this.pipe.peer, errno: left ? undefined : errno };
+    if (left) this.qp.fail(cause);
+    else this.#lose(cause);
+  }
+
+  stalled(on: "reading" | "sending"): void {
+    this.#lose({ kind: "streamStalled", peer: this.pipe.peer, time: this.pipe.patience, on });
+    this.pipe.close();
+  }
+
+  terminated(terminate: Terminate): void {
+    const because = this.qp.device.connectedQps.get(this.#nameOf("remote"))?.refusal;
+    const failure = failureFrom(terminate, this.pipe.peer, because);
+    this.#note(failure.status, failure.cause);
+    const blamed = this.outbound.failRead(terminate, failure);
+    this.qp.fail(failure.cause, blamed ? undefined : "qpFatal");
+  }
+
+  /** The oldest request has failed here. */
+  failRequest(failure: Failure): void {
+    this.#note(failure.status, failure.cause);
+    this.#lastWords = encodeTerminate(TerminateCode.localCatastrophe);
+    this.outbound.failOldest(failure);
+    this.qp.fail(failure.cause);
+  }
+
+  /** The memory of a READ has become unreadable since it was asked for. */
+  failResponse(cause: Cause): void {
+    this.#refuse(cause);
+  }
+
+  disconnect(): void {
+    if (this.#isOpen) this.qp.fail(undefined);
+  }
+
+  /** The QP has left rts. */
+  stop(): void {
+    this.outbound.stop();
+    if (this.#lastWords !== undefined && this.#maySend) this.pipe.say(this.#terminateFrame(this.#lastWords));
+    this.pipe.finish();
+    this.onEnd(this.#failure);
+  }
+
+  #refuse(cause: Cause, culprit?: Fpdu, bytes?: Uint8Array): void {
+    this.#note(WcStatus.flushed, { kind: "flushed", state: "error", because: cause });
+    this.#lastWords = encodeTerminate(terminateCodeFor(cause), culprit, bytes);
+    this.qp.refuse(cause);
+  }
+
+  #lose(cause: Cause): void {
+    this.qp.counters.retry_exceeded_err++;
+    this.#note(WcStatus.retryExceeded, cause);
+    const hasRequests = this.qp.sendQueue.count() > 0;
+    if (hasRequests) this.outbound.failOldest({ status: WcStatus.retryExceeded, cause });
+    this.qp.fail(cause, hasRequests ? undefined : "qpFatal");
+  }
+
+  #note(status: ErrorStatus, cause: Cause): void {
+    this.#failure = completionError(status, this.qp.qpNum, cause);
+  }
+
+  #terminateFrame(payload: Uint8Array): Uint8Array {
+    const frame = new Fpdu().begin(RdmapOpcode.terminate, 1);
+    frame.payloadLength = payload.length;
+    const buffer = new FrameBuffer(frame.size);
+    frame.encode(buffer.view, 0);
+    buffer.bytes.set(payload, frame.payloadAt);
+    this.seal(frame, buffer);
+    return buffer.bytes;
+  }
+
+  /** Names one end of the TCP connection. */
+  #nameOf(end: "local" | "remote"): string {
+    const { stream } = this.pipe;
+    return `${formatEndpoint(stream[end])} ${formatEndpoint(stream[end === "local" ? "remote" : "local"])}`;
+  }
+}
