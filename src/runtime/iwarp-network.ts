@@ -1,6 +1,7 @@
 import { RdmaError } from "../base/errors.js";
 import type { StreamLink } from "../link/stream.js";
 import { IpAddress } from "../wire/ip-address.js";
+import { captureStreamsToFile } from "./capture-file.js";
 import { IwarpDriver } from "./iwarp-driver.js";
 import type { Lease } from "./lease.js";
 import { isPlain, type LinkOptions, Network, type StartedDevice } from "./network.js";
@@ -30,7 +31,8 @@ export abstract class IwarpNetwork extends Network {
         `iWARP does not support ${name}, since TCP has charge of its packets`,
       );
     }
-    const link = this.attach(address);
+    const wire = this.attach(address);
+    const link = options.pcap === undefined ? wire : captureStreamsToFile(wire, options.pcap, this.clock);
     return { driver: new IwarpDriver(link, this.clock, this.random) };
   }
 
