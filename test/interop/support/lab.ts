@@ -1,5 +1,5 @@
 // The tests run on the lab's host side, as test/interop/run arranges. These start programs on either side.
-import { execFile, spawn } from "node:child_process";
+import { execFile, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
@@ -51,6 +51,11 @@ export function host(command: string, ...args: string[]) {
 /** Starts a program in the guest. */
 export function guest(...command: string[]) {
   return host(LINUX_PEER, "guest", ...command);
+}
+
+/** Runs a program in the guest to its end, for up to four minutes. Unlike `guest`, it works outside a test. */
+export function runInGuest(...command: string[]) {
+  return spawnSync(LINUX_PEER, ["guest", ...command], { encoding: "utf8", timeout: 240_000 });
 }
 
 /**
