@@ -1,5 +1,5 @@
 import { expect, onTestFinished } from "vitest";
-import { Completions, type Device, openDevice, WcStatus } from "../../src/index.js";
+import { type CompletionQueue, Completions, type Device, openDevice, WcStatus } from "../../src/index.js";
 import type { FaultLink } from "../../src/link/fault-link.js";
 import type { Impairments } from "../../src/runtime/lease.js";
 import { Simulator, type SimulatorOptions } from "../../src/runtime/simulator.js";
@@ -39,6 +39,26 @@ export function expectSameBytes(actual: Uint8Array, expected: Uint8Array): void 
   if (Buffer.compare(actual, expected) === 0) return;
   const at = actual.findIndex((byte, i) => byte !== expected[i]);
   expect({ at, byte: actual[at] }).toEqual({ at, byte: expected[at] });
+}
+
+/** What the CQ holds now. */
+export function drainCq(cq: CompletionQueue) {
+  const wc = new Completions(1);
+  const entries = [];
+  while (cq.resource.pending && cq.poll(wc) === 1) {
+    entries.push({
+      id: wc.bigId(0) < 2n ** 53n ? wc.id(0) : wc.bigId(0),
+      status: wc.status(0),
+      opcode: wc.opcode(0),
+      byteLength: wc.byteLength(0),
+      immediate: wc.immediate(0),
+      invalidatedKey: wc.invalidatedKey(0),
+      sourceQpNum: wc.sourceQpNum(0),
+      qpNum: wc.qpNum(0),
+      error: wc.status(0) === WcStatus.success ? undefined : wc.toError(0),
+    });
+  }
+  return entries;
 }
 
 export interface SeenPacket extends Pick<Packet, "psn" | "syndrome" | "payloadLength" | "dmaLength" | "solicited"> {
@@ -123,24 +143,8 @@ export class End {
     this.#verdicts = [];
   }
 
-  /** What the CQ holds now. */
   drain(cq = this.cq) {
-    const wc = new Completions(1);
-    const entries = [];
-    while (cq.resource.pending && cq.poll(wc) === 1) {
-      entries.push({
-        id: wc.bigId(0) < 2n ** 53n ? wc.id(0) : wc.bigId(0),
-        status: wc.status(0),
-        opcode: wc.opcode(0),
-        byteLength: wc.byteLength(0),
-        immediate: wc.immediate(0),
-        invalidatedKey: wc.invalidatedKey(0),
-        sourceQpNum: wc.sourceQpNum(0),
-        qpNum: wc.qpNum(0),
-        error: wc.status(0) === WcStatus.success ? undefined : wc.toError(0),
-      });
-    }
-    return entries;
+    return drainCq(cq);
   }
 
   /** Lets time pass until exactly `count` completions have come. */
