@@ -11,8 +11,8 @@ import { scratch } from "./support.js";
 export function tshark(file, ...options) {
   const path = scratch("capture.pcap");
   writeFileSync(path, file);
-  // These guess at what a SEND carries, and call ours malformed.
-  const guesses = ["rpcordma", "smb_direct", "iser"].flatMap((name) => ["--disable-protocol", name]);
+  // It guesses that a short SEND is NFS's, and then calls it malformed.
+  const guesses = ["--disable-protocol", "rpcordma"];
   const checks = ["-otcp.check_checksum:TRUE", "-oip.check_checksum:TRUE", "-otcp.try_heuristic_first:TRUE"];
   return execFileSync("tshark", ["-nr", path, ...guesses, ...checks, ...options], {
     encoding: "utf8",

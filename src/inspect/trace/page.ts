@@ -29,7 +29,7 @@ function drawConnection(report: ConnectionReport, { timelines, ladder }: Story):
   const series = timelines.flatMap((timeline, side): Series[] => (timeline ? [{ timeline, tone: TONES[side] }] : []));
   const story = events.map(
     (event) =>
-      html`<li><span class="faint">${timestamp(event.time)}</span> <b class="cm">${event.kind}</b> ${describeEvent(event)}</li>`,
+      html`<li><span class="faint">${timestamp(event.time)}</span> <b class="cm">${event.kind}</b> ${describeEvent(event, ends)}</li>`,
   );
   const traffic = ends.map((end, side) => {
     const phrases = describeTraffic(end);

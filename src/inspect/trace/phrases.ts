@@ -31,8 +31,9 @@ export function describeConnection({ service, state, pathMtu, crc, packets, star
   ].join(", ");
 }
 
-export function describeEvent({ from, text, privateData }: CmEvent): string {
-  return `${from} ${text}${privateData === undefined ? "" : `; private data "${privateData}"`}`;
+export function describeEvent({ from, side, text, privateData }: CmEvent, ends: readonly End[]): string {
+  const sender = ends[0].address === ends[1].address ? nameEnd({ address: from, port: ends[side].port }) : from;
+  return `${sender} ${text}${privateData === undefined ? "" : `; private data "${privateData}"`}`;
 }
 
 function describeMessages(messages: MessageCount): string {

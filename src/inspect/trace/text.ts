@@ -16,7 +16,7 @@ function connectionLines(connection: ConnectionReport): string[] {
   return [
     `Connection ${id}: ${service}, ${ends.map(nameEnd).join(" <-> ")}`,
     `  ${describeConnection(connection)}`,
-    ...events.map((event) => `  ${timestamp(event.time)}  ${event.kind.padEnd(4)}  ${describeEvent(event)}`),
+    ...events.map((event) => `  ${timestamp(event.time)}  ${event.kind.padEnd(4)}  ${describeEvent(event, ends)}`),
     ...ends.flatMap((end) => {
       const lead = `  ${isOneHost ? nameEnd(end) : end.address} sent `;
       return describeTraffic(end).map((phrase, index) => (index === 0 ? lead : " ".repeat(lead.length)) + phrase);
