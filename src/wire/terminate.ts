@@ -79,13 +79,24 @@ export function encodeTerminate(code: number, culprit?: Fpdu, bytes: Uint8Array 
   return Buffer.concat([control, bytes.subarray(culprit.at, culprit.payloadAt + quoted)]);
 }
 
+/**
+ * On a little-endian machine, Linux's siw lays out both bytes of bit fields from the wrong end: the layer and the error
+ * type change places, and the three flags land in reserved bits.
+ */
+function undoSiwOrder(code: number, includes: number): [code: number, includes: number] {
+  const swapped = ((code << 4) & 0xf000) | ((code >> 4) & 0x0f00) | (code & 0xff);
+  const mirrored = ((includes & 0x100) << 7) | ((includes & 0x200) << 5) | ((includes & 0x400) << 3);
+  const isSiws = includes < Includes.rdmapHeader && WORDS.has(swapped) && (mirrored !== 0 || !WORDS.has(code));
+  return isSiws ? [swapped, mirrored] : [code, includes];
+}
+
 /** Undefined if it is too short to hold a code. Headers that are cut off are left out. */
 export function decodeTerminate(payload: Uint8Array): Terminate | undefined {
   if (payload.length < CONTROL_SIZE) return undefined;
   const padded = new Uint8Array(CONTROL_SIZE + LENGTH_SIZE + UNTAGGED_HEADER_SIZE + READ_REQUEST_SIZE);
   padded.set(payload.subarray(0, padded.length));
   const view = new DataView(padded.buffer);
-  const [code, includes] = [view.getUint16(0), view.getUint16(2)];
+  const [code, includes] = undoSiwOrder(view.getUint16(0), view.getUint16(2));
   if (!(includes & Includes.ddpHeader)) return { code };
   if (!(includes & Includes.length)) view.setUint16(CONTROL_SIZE, UNTAGGED_HEADER_SIZE);
   const culprit = new Fpdu();
