@@ -23,6 +23,14 @@
         "native/addon/unix-socket.c",
         "native/addon/process.c",
         "native/addon/process-memory.c",
+        "native/addon/system/cm.c",
+        "native/addon/system/devices.c",
+        "native/addon/system/fields.c",
+        "native/addon/system/handles.c",
+        "native/addon/system/library.c",
+        "native/addon/system/queues.c",
+        "native/addon/system/regions.c",
+        "native/addon/system/work.c",
         "native/addon/watch.c"
       ]
     },

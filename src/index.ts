@@ -34,6 +34,7 @@ export { listResources, type ResourceQuery } from "./inspect/resources.js";
 export type { FaultCounts, FaultOptions } from "./link/fault-link.js";
 export type { Diagnostic } from "./runtime/diagnostics.js";
 export { Simulator, type SimulatorOptions } from "./runtime/simulator.js";
+export { type DeviceInfo, listDevices } from "./runtime/system-devices.js";
 export type { AccessRights, RemoteRights, WindowRights } from "./verbs/access-rights.js";
 export { type AddressHandle, type DatagramTarget, readGrh } from "./verbs/address-handle.js";
 export type { CompletionQueue } from "./verbs/completion-queue.js";

@@ -18,6 +18,7 @@ NAPI_MODULE_INIT() {
   export_unix_socket(env, exports);
   export_process(env, exports);
   export_process_memory(env, exports);
+  export_system(env, exports);
   export_watch(env, exports);
   return exports;
 }

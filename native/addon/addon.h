@@ -18,4 +18,5 @@ void export_udp_socket(napi_env env, napi_value exports);
 void export_unix_socket(napi_env env, napi_value exports);
 void export_process(napi_env env, napi_value exports);
 void export_process_memory(napi_env env, napi_value exports);
+void export_system(napi_env env, napi_value exports);
 void export_watch(napi_env env, napi_value exports);

@@ -16,6 +16,8 @@ export interface RdmaErrorDetails {
   ERR_RDMA_CLOSED: NoDetails;
   ERR_RDMA_NOT_SUPPORTED: NoDetails;
   ERR_RDMA_NO_ADDON: NoDetails;
+  ERR_RDMA_NO_LIBRARY: NoDetails;
+  ERR_RDMA_NO_DEVICE: NoDetails;
   ERR_RDMA_SYSTEM: NoDetails;
   ERR_RDMA_CQ_OVERRUN: NoDetails;
 

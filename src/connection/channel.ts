@@ -70,7 +70,8 @@ export class Channel {
       const slots = this.#own(pd.alloc(receiveDepth * maxMessageSize));
       this.#cq = this.#own(pd.device.createCq({ depth: sendDepth + receiveDepth }));
       const queues = { sendCq: this.#cq, recvCq: this.#cq, maxSendWr: sendDepth, maxRecvWr: receiveDepth };
-      const shapes = { maxSendSge: pd.device.query().maxSge, maxRecvSge: 1, maxInlineData: MAX_INLINE_DATA };
+      const { maxSge, maxInlineData } = pd.device.query();
+      const shapes = { maxSendSge: maxSge, maxRecvSge: 1, maxInlineData: Math.min(maxInlineData, MAX_INLINE_DATA) };
       this.#qp = this.#own(pd.createQp({ ...queues, ...shapes, waitForReceives: true }));
       id.attach(this.#qp);
       this.receives = new ReceivePool(this.#qp, slots, settings);

@@ -68,7 +68,7 @@ export class ConnectRequest implements Disposable {
   acceptQp(qp: QueuePair, options: AcceptQpOptions = {}): Promise<QpConnection> {
     return this.#answer(() => {
       const settings = toSettings("acceptQp", options, this.#defaults);
-      if (checkQp(qp).device.provider !== this.pd.device.provider) {
+      if (checkQp(qp).device.provider.registry !== this.pd.device.provider.registry) {
         throw new RdmaError(
           "ERR_RDMA_INVALID_ARGUMENT",
           `QP ${qp.qpNum} is on another device; create it with request.pd`,

@@ -103,7 +103,8 @@ export async function listen(url: string | URL, options: ListenOptions = {}): Pr
   const backlog = checkLimit("backlog", options.backlog ?? DEFAULT_BACKLOG, 1, MAX_BACKLOG);
   const placement = new Placement(target, options);
   const local = await resolveUrl(target, placement.address, options.signal);
-  if (local.address.isUnspecified && placement.address === undefined && placement.deviceOptions.transport !== "iwarp") {
+  const hasOneAddress = placement.deviceOptions.device === undefined && placement.deviceOptions.transport !== "iwarp";
+  if (local.address.isUnspecified && placement.address === undefined && hasOneAddress) {
     const message = `A RoCE device has one address, so it cannot listen on ${local.address}; name the one that peers will use`;
     throw new RdmaError("ERR_RDMA_ADDRESS_NOT_LOCAL", message);
   }

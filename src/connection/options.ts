@@ -26,9 +26,9 @@ export interface ConnectionOptions {
 }
 
 /** Where connections live. By default each opens its own device, with these options, and has its own PD. */
-export interface PlacementOptions extends DeviceOptions {
-  /** Use this device, and leave it open. */
-  readonly device?: Device;
+export interface PlacementOptions extends Omit<DeviceOptions, "device"> {
+  /** Use this device, and leave it open. Or the name of a system device to open. */
+  readonly device?: Device | string;
   /** Use this PD and its device, and leave them open. The peer can use the key of any region in it. */
   readonly pd?: ProtectionDomain;
 }

@@ -19,10 +19,13 @@ export class Placement {
   readonly #pd: ProtectionDomain | undefined;
 
   constructor(url: ParsedUrl, options: PlacementOptions) {
-    const { pd, device = pd?.device } = options;
+    const { pd } = options;
+    const name = typeof options.device === "string" ? options.device : undefined;
+    const device = (name === undefined ? options.device : undefined) ?? pd?.device;
     if (pd !== undefined && !(pd instanceof ProtectionDomain)) throw invalidArgument("pd", "a ProtectionDomain", pd);
-    if (device !== undefined && !(device instanceof Device)) throw invalidArgument("device", "a Device", device);
-    if (pd !== undefined && pd.device !== device) {
+    if (device !== undefined && !(device instanceof Device))
+      throw invalidArgument("device", "a Device, or the name of one", device);
+    if (pd !== undefined && (pd.device !== device || (name ?? device?.query().name) !== pd.device.query().name)) {
       throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", "pd belongs to another device; pass only pd");
     }
     const given = DEVICE_OPTION_NAMES.filter((name) => options[name] !== undefined);
@@ -35,6 +38,7 @@ export class Placement {
     checkScheme(url, device?.query().transport ?? options.transport);
     this.device = device;
     this.deviceOptions = {
+      device: name,
       transport: url.transport,
       ...Object.fromEntries(given.map((name) => [name, options[name]])),
     };

@@ -31,6 +31,11 @@ export function lengthOf(local: LocalBytes): number {
   throw invalidArgument("The local data", "a Uint8Array, a MemoryRegion or a ScatterList", local);
 }
 
+/** What a region needs for a READ to land in it. */
+function sinkRight({ device }: ProtectionDomain): "localWrite" | "remoteWrite" {
+  return device.query().capabilities.readNeedsRemoteWrite ? "remoteWrite" : "localWrite";
+}
+
 /** A request from its call until its promise settles. */
 export class SendRequest {
   posted = false;
@@ -68,7 +73,7 @@ export class SendRequest {
     } else if (!this.fetches && local.length <= qp.capacity.maxInlineData) {
       flags |= SendFlags.inline;
     } else {
-      local = this.#borrowed = pd.regMr(local, { localWrite: this.fetches });
+      local = this.#borrowed = pd.regMr(local, this.fetches ? { [sinkRight(pd)]: true } : {});
     }
     this.postTo(qp, local as LocalMemory, this.#length, flags);
     this.posted = true;
@@ -90,8 +95,8 @@ export class SendRequest {
     if (!pd.resource.isUsedBy(resource)) {
       throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `${resource.name} is in another PD; register it with conn.pd`);
     }
-    if (this.fetches && !(resource.rights & Access.localWrite)) {
-      throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `${resource.name} needs localWrite to be read into`);
+    if (this.fetches && !(resource.rights & Access[sinkRight(pd)])) {
+      throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `${resource.name} needs ${sinkRight(pd)} to be read into`);
     }
   }
 

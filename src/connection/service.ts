@@ -1,6 +1,6 @@
 import { checkOptionNames, checkSignal, invalidArgument } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
-import { checkPrivateData } from "../core/cm.js";
+import { checkPrivateData, RDMA_UDP_QKEY } from "../core/cm.js";
 import type { DatagramTarget } from "../verbs/address-handle.js";
 import { CmId, type CmIdEvent } from "../verbs/cm-id.js";
 import { ProtectionDomain } from "../verbs/protection-domain.js";
@@ -58,6 +58,10 @@ export async function publishService(
     throw new RdmaError("ERR_RDMA_INVALID_STATE", `QP ${qp.qpNum} has no Q_Key to publish; call its activate first`);
   }
   const { device } = qp;
+  if (device.provider.hasFixedServiceQkey && qp.query().qkey !== RDMA_UDP_QKEY) {
+    const message = `On ${device.query().name}, a service can publish only one Q_Key; activate its QP with RDMA_UDP_QKEY`;
+    throw new RdmaError("ERR_RDMA_NOT_SUPPORTED", message);
+  }
   const { transport } = device.query();
   checkScheme(target, transport);
   const local = await resolveUrl(target, device.address, signal);

@@ -50,6 +50,8 @@ export type Obstacle =
 /** Why something failed, as data. NAKs, completions, events and messages all derive from it. */
 export type Cause =
   | { readonly kind: "access"; readonly purpose: string; readonly length: number; readonly refusal: Refusal }
+  // A system device gives only a code, and `meaning` is what that can stand for.
+  | { readonly kind: "reported"; readonly request?: RequestSummary; readonly meaning: string }
   | { readonly kind: "keyChange"; readonly operation: string; readonly key: number; readonly problem: string }
   // Found by the responder.
   | { readonly kind: "receiveTooSmall"; readonly capacity: number; readonly atLeast: number }

@@ -109,6 +109,8 @@ export function explain(cause: Cause): string {
   switch (cause.kind) {
     case "access":
       return `${cause.purpose} of ${count(cause.length, "byte")} ${explainRefusal(cause.refusal, cause.length)}`;
+    case "reported":
+      return cause.request === undefined ? cause.meaning : `${describe(cause.request)} failed: ${cause.meaning}`;
     case "keyChange":
       return `cannot ${cause.operation} key ${hex(cause.key)}: ${cause.problem}`;
     case "badAddressHandle":

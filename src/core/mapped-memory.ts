@@ -76,6 +76,11 @@ export class MappedMemory implements Memory {
     return BACKINGS[this.#file.kind];
   }
 
+  /** For a device that reaches the bytes by itself: the dma-buf if it is one, and otherwise the mapping. */
+  get source(): Uint8Array | { readonly fd: number; readonly offset: number } {
+    return this.#file.kind === "dmaBuf" ? { fd: this.#fd, offset: this.#offset } : this.#bytes;
+  }
+
   read(into: Uint8Array, pieces: Float64Array, count: number): boolean {
     return this.#copy(into, this.#bytes, pieces, count, false);
   }

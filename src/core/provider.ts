@@ -38,6 +38,8 @@ export interface Provider {
   readonly registry: Registry;
   /** The GID table. */
   readonly addresses: readonly IpAddress[];
+  /** librdmacm can answer a service resolution only with `RDMA_UDP_QKEY`. */
+  readonly hasFixedServiceQkey?: boolean;
   queryPort(): PortAttributes;
   totalCounters(): Counters;
   allocPd(context: Context): ProviderPd;

@@ -1,48 +1,15 @@
 // Between our QP attributes and the kernel's, with their mask.
 import { checkInteger } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
-import { PATH_MTUS, type PathMtu, QP_STATES, type QpChange, type QpState, type Route } from "../core/qp-attributes.js";
+import { PATH_MTUS, QP_STATES, type QpChange, type QpState, type Route } from "../core/qp-attributes.js";
+import { HOP_LIMIT, Mask, type MaskedAttributes, maskChange, NUMBERS } from "../core/qp-mask.js";
 import { IpAddress } from "../wire/ip-address.js";
 import { type Initializer, type ValueOf, viewOf } from "./struct.js";
 import type { ModifyQp, QpDest } from "./uapi/verbs.js";
 
-/** `enum ibv_qp_attr_mask`. */
-const Mask = {
-  state: 1 << 0,
-  currentState: 1 << 1,
-  notifyDrained: 1 << 2,
-  route: 1 << 7,
-  pathMtu: 1 << 8,
-  /** It means nothing without an alternate path, and programs set it out of habit. */
-  migrationState: 1 << 18,
-} as const;
-
-/** The attributes that are plain numbers on both sides: our name, the kernel's, and the mask bit. */
-const NUMBERS = [
-  ["access", "qp_access_flags", 1 << 3],
-  ["pkeyIndex", "pkey_index", 1 << 4],
-  ["port", "port_num", 1 << 5],
-  ["qkey", "qkey", 1 << 6],
-  ["timeout", "timeout", 1 << 9],
-  ["retryCount", "retry_cnt", 1 << 10],
-  ["rnrRetry", "rnr_retry", 1 << 11],
-  ["rqPsn", "rq_psn", 1 << 12],
-  ["maxRdAtomic", "max_rd_atomic", 1 << 13],
-  ["minRnrTimer", "min_rnr_timer", 1 << 15],
-  ["sqPsn", "sq_psn", 1 << 16],
-  ["maxDestRdAtomic", "max_dest_rd_atomic", 1 << 17],
-  ["destQpNum", "dest_qp_num", 1 << 20],
-] as const;
-
 const KNOWN_BITS = [...Object.values(Mask), ...NUMBERS.map(([, , bit]) => bit)].reduce((all, bit) => all | bit, 0);
-const HOP_LIMIT = 64;
 
 type Destination = Pick<ValueOf<typeof QpDest>, "dgid" | "sgid_index" | "is_global" | "port_num">;
-
-/** `enum ibv_mtu`. */
-export function mtuCode(mtu: PathMtu): number {
-  return PATH_MTUS.indexOf(mtu) + 1;
-}
 
 export function routeFromKernel(destination: Destination, gids: readonly IpAddress[]): Route {
   if (!destination.is_global) {
@@ -82,23 +49,10 @@ export function changeFromKernel(command: ValueOf<typeof ModifyQp>, gids: readon
   return change;
 }
 
-export interface KernelAttributes {
-  readonly mask: number;
-  /** Members that all the kernel's QP structs have. */
-  readonly members: Partial<Record<(typeof NUMBERS)[number][1] | "qp_state" | "path_mtu", number>>;
+export interface KernelAttributes extends MaskedAttributes {
   readonly destination: Initializer<ValueOf<typeof QpDest>>;
 }
 
 export function changeToKernel(change: QpChange, gids: readonly IpAddress[]): KernelAttributes {
-  const { state, pathMtu, route } = change;
-  const members: KernelAttributes["members"] = {
-    qp_state: state && QP_STATES.indexOf(state),
-    path_mtu: pathMtu && mtuCode(pathMtu),
-  };
-  let mask = (state ? Mask.state : 0) | (pathMtu ? Mask.pathMtu : 0) | (route ? Mask.route : 0);
-  for (const [ours, theirs, bit] of NUMBERS) {
-    members[theirs] = change[ours];
-    if (change[ours] !== undefined) mask |= bit;
-  }
-  return { mask, members, destination: route ? routeToKernel(route, gids) : {} };
+  return { ...maskChange(change), destination: change.route ? routeToKernel(change.route, gids) : {} };
 }

@@ -2,6 +2,7 @@ import { createRequire } from "node:module";
 import { fileURLToPath } from "node:url";
 import { RdmaError } from "../base/errors.js";
 import { isDisabled } from "./fast-paths.js";
+import type { Verbs } from "./verbs.js";
 
 export type Crc32Ranges = (bytes: Uint8Array, ranges: Int32Array, count: number) => void;
 
@@ -27,6 +28,7 @@ export type FileKind = "dmaBuf" | "sealedMemory" | "memory" | "disk" | "other";
 export interface Addon {
   readonly crc32: Crc32Kernels;
   readonly crc32c: Crc32Kernels;
+  readonly verbs: Verbs;
   copyPieces(to: Uint8Array, from: Uint8Array, pieces: Float64Array, count: number): boolean;
   allocatePages(length: number): ArrayBuffer;
   mapPages(fd: number, offset: number, length: number, writable: boolean): ArrayBuffer;

@@ -142,14 +142,14 @@ export class CmId extends Closeable {
   #offer({ privateData = NO_DATA, ackTimeout, retryCount, mpa }: HandshakeOptions): ConnectParameters {
     this.#earlyRetry = ackTimeout === undefined && retryCount === undefined;
     this.resource.setAckTimeout(ackTimeout ?? PATIENT_DEFAULTS.timeout);
-    const { maxDestRdAtomic, maxRdAtomic, rnrRetry } = PATIENT_DEFAULTS;
+    const depth = Math.min(PATIENT_DEFAULTS.maxRdAtomic, this.#attachedQp.device.query().maxRdAtomic);
     return {
       qpNum: this.#attachedQp.qpNum,
       privateData,
-      responderResources: Math.min(maxDestRdAtomic, this.#peer?.responderResources ?? maxDestRdAtomic),
-      initiatorDepth: Math.min(maxRdAtomic, this.#peer?.initiatorDepth ?? maxRdAtomic),
+      responderResources: Math.min(depth, this.#peer?.responderResources ?? depth),
+      initiatorDepth: Math.min(depth, this.#peer?.initiatorDepth ?? depth),
       retryCount: retryCount ?? PATIENT_DEFAULTS.retryCount,
-      rnrRetry,
+      rnrRetry: PATIENT_DEFAULTS.rnrRetry,
       usesSrq: this.#attachedQp.resource.uses.some(({ kind }) => kind === "srq"),
       mpa,
     };

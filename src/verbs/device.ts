@@ -1,6 +1,6 @@
 import { EventEmitter } from "node:events";
 import { resolve } from "node:path";
-import { checkInteger, checkOptionNames, invalidArgument } from "../base/arguments.js";
+import { checkInteger, checkOptionNames, invalidArgument, quote } from "../base/arguments.js";
 import type { Counters } from "../base/counters.js";
 import { RdmaError } from "../base/errors.js";
 import type { AsyncEvent, AsyncEventType } from "../core/events.js";
@@ -13,6 +13,7 @@ import { hostNetworks } from "../runtime/host-network.js";
 import type { Lease } from "../runtime/lease.js";
 import type { LinkOptions, Network } from "../runtime/network.js";
 import { Simulator } from "../runtime/simulator.js";
+import { openSystemDevice } from "../runtime/system-devices.js";
 import { IpAddress } from "../wire/ip-address.js";
 import { wrapperOf } from "./closeable.js";
 import { CompletionQueue } from "./completion-queue.js";
@@ -23,7 +24,9 @@ import { SharedReceiveQueue } from "./shared-receive-queue.js";
 
 /** A later opening of the same address may leave an option out or repeat it; one that differs is refused. */
 export interface DeviceOptions {
-  /** "roce" by default. */
+  /** One of the machine's own RDMA devices, such as "mlx5_0", in place of ours. See `listDevices`. */
+  readonly device?: string;
+  /** "roce" by default. A system device has its own, and refuses another. */
   readonly transport?: Transport;
   /** One of this machine's IP addresses. By default one in 127.0.0.0/8, which reaches only this machine. On iWARP, 0.0.0.0 or :: stands for all. */
   readonly address?: string;
@@ -37,8 +40,13 @@ export interface DeviceOptions {
   readonly simulator?: Simulator;
 }
 
-/** @internal */
-export const DEVICE_OPTION_NAMES = ["transport", "address", "socketBufferSize", "faults", "pcap", "simulator"] as const;
+const SOFTWARE_OPTION_NAMES = ["socketBufferSize", "faults", "pcap", "simulator"] as const;
+
+/**
+ * All but `device`.
+ * @internal
+ */
+export const DEVICE_OPTION_NAMES = ["transport", "address", ...SOFTWARE_OPTION_NAMES] as const;
 
 /** One entry of the GID table (`ibv_gid_entry`). Its type is always RoCE v2. */
 export interface GidEntry {
@@ -169,7 +177,6 @@ export class Device extends EventEmitter<{ event: [DeviceEvent]; error: [unknown
 }
 
 function parseOptions(options: DeviceOptions): { network: Network; address?: IpAddress; link: LinkOptions } {
-  checkOptionNames("A device's options", options, DEVICE_OPTION_NAMES);
   const { transport = "roce", address, simulator, socketBufferSize, faults, pcap } = options;
   if (transport !== "roce" && transport !== "iwarp") throw invalidArgument("transport", '"roce" or "iwarp"', transport);
   if (socketBufferSize !== undefined) checkInteger("socketBufferSize", socketBufferSize, 4096, 2 ** 30 - 1);
@@ -184,10 +191,32 @@ function parseOptions(options: DeviceOptions): { network: Network; address?: IpA
   return { network, link, address: address === undefined ? undefined : IpAddress.parse(address) };
 }
 
+function leaseSystemDevice(options: DeviceOptions, toward: IpAddress | undefined): Lease {
+  const { device, transport, address } = options;
+  if (typeof device !== "string" || device === "") throw invalidArgument("device", 'a name such as "mlx5_0"', device);
+  const ours = SOFTWARE_OPTION_NAMES.filter((name) => options[name] !== undefined).join(" and ");
+  if (ours !== "") {
+    const message = `Only softverbs' own devices take ${ours}, and ${quote(device)} is the system's; leave out one or the other`;
+    throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", message);
+  }
+  return openSystemDevice(device, {
+    transport,
+    toward,
+    address: address === undefined ? undefined : IpAddress.parse(address),
+  });
+}
+
+function lease(options: DeviceOptions, toward?: IpAddress): Lease {
+  checkOptionNames("A device's options", options, ["device", ...DEVICE_OPTION_NAMES]);
+  if (options.device !== undefined) return leaseSystemDevice(options, toward);
+  const { network, address, link } = parseOptions(options);
+  if (address !== undefined) return network.open(address, link);
+  return toward === undefined ? network.openAnywhere(link) : network.openToward(toward, link);
+}
+
 /** `ibv_open_device`. */
 export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
-  const { network, address, link } = parseOptions(options);
-  return new Device(address === undefined ? network.openAnywhere(link) : network.open(address, link));
+  return new Device(lease(options));
 }
 
 /**
@@ -195,6 +224,5 @@ export async function openDevice(options: DeviceOptions = {}): Promise<Device> {
  * @internal
  */
 export async function openDeviceToward(destination: IpAddress, options: DeviceOptions = {}): Promise<Device> {
-  const { network, address, link } = parseOptions(options);
-  return new Device(address === undefined ? network.openToward(destination, link) : network.open(address, link));
+  return new Device(lease(options, destination));
 }

@@ -3,7 +3,7 @@ import { RdmaError } from "../base/errors.js";
 import { Access } from "../core/access.js";
 import { type Capability, requireCapability } from "../core/capabilities.js";
 import { checkPageOffset, MappedMemory } from "../core/mapped-memory.js";
-import { type Memory, OwnedMemory } from "../core/memory.js";
+import { type Memory, OwnedMemory, PAGE_SIZE } from "../core/memory.js";
 import type { ProviderPd, WindowType } from "../core/provider.js";
 import type { SrqCapacity } from "../core/queues.js";
 import { type AccessRights, REGION_RIGHTS, regionRightsToBits } from "./access-rights.js";
@@ -107,8 +107,8 @@ export class ProtectionDomain extends Closeable {
       );
     }
     const region = this.#register(rights, memory, iova);
-    // The device's own choice starts a page.
-    if (iova === undefined) region.reregister({ iova: region.iova + pageOffset });
+    // Our devices' own choice starts a page.
+    if (region.iova % BigInt(PAGE_SIZE) !== pageOffset) region.reregister({ iova: region.iova + pageOffset });
     return region;
   }
 
@@ -136,13 +136,13 @@ export class ProtectionDomain extends Closeable {
   createSrq(options: Partial<SrqCapacity> = {}): SharedReceiveQueue {
     checkOptionNames("An SRQ's options", options, ["maxWr", "maxSge"]);
     this.#require("sharedReceiveQueues", "SRQs");
-    const { maxWr = 128, maxSge = 4 } = options;
+    const { maxWr = 128, maxSge = Math.min(4, this.device.query().maxSge) } = options;
     return new SharedReceiveQueue(this.resource.createSrq({ capacity: { maxWr, maxSge } }));
   }
 
   /** `ibv_create_qp`. */
   createQp(options: QpOptions): QueuePair {
-    const checked = toProviderOptions(options);
+    const checked = toProviderOptions(options, this.device.query());
     if (checked.type === "uc") this.#require("unreliableConnections", "UC QPs");
     if (checked.type === "ud") this.#require("datagrams", "UD QPs");
     return new QueuePair(this.resource.createQp(checked), this.device);

@@ -1,4 +1,5 @@
 import { checkInteger, checkOptionNames, invalidArgument } from "../base/arguments.js";
+import type { DeviceLimits } from "../core/limits.js";
 import type { ProviderQpOptions } from "../core/provider.js";
 import type * as core from "../core/qp-attributes.js";
 import { QP_TYPES } from "../core/qp-attributes.js";
@@ -8,7 +9,7 @@ import { bitsToRights, type RemoteRights, rightsToBits } from "./access-rights.j
 import { CompletionQueue } from "./completion-queue.js";
 import { SharedReceiveQueue } from "./shared-receive-queue.js";
 
-/** `ibv_qp_init_attr`. By default each queue holds 128 requests of up to 4 SGEs, and 64 bytes may be inline. */
+/** `ibv_qp_init_attr`. By default each queue holds 128 requests of up to 4 SGEs, and 64 bytes may be inline, as far as the device can. */
 export interface QpOptions extends Partial<QpCapacity> {
   /** "rc" by default. */
   readonly type?: core.QpType;
@@ -47,10 +48,17 @@ const DEFAULT_CAPACITY: QpCapacity = {
   maxRecvSge: 4,
   maxInlineData: 64,
 };
+const LIMIT_NAMES = {
+  maxSendWr: "maxQpWr",
+  maxRecvWr: "maxQpWr",
+  maxSendSge: "maxSge",
+  maxRecvSge: "maxSge",
+  maxInlineData: "maxInlineData",
+} as const;
 const CAPACITY_NAMES = Object.keys(DEFAULT_CAPACITY) as (keyof QpCapacity)[];
 const OPTION_NAMES = ["type", "sendCq", "recvCq", "srq", "signalAll", "waitForReceives", ...CAPACITY_NAMES];
 
-export function toProviderOptions(options: QpOptions): ProviderQpOptions {
+export function toProviderOptions(options: QpOptions, limits: DeviceLimits): ProviderQpOptions {
   checkOptionNames("A QP's options", options, OPTION_NAMES);
   const { type = "rc", sendCq, recvCq, srq, signalAll = false, waitForReceives } = options;
   if (!QP_TYPES.includes(type)) throw invalidArgument("type", `one of ${QP_TYPES.join(", ")}`, type);
@@ -59,7 +67,8 @@ export function toProviderOptions(options: QpOptions): ProviderQpOptions {
   if (!(sendCq instanceof CompletionQueue)) throw invalidArgument("sendCq", "a CompletionQueue", sendCq);
   if (!(recvCq instanceof CompletionQueue)) throw invalidArgument("recvCq", "a CompletionQueue", recvCq);
   const capacity = { ...DEFAULT_CAPACITY };
-  for (const name of CAPACITY_NAMES) capacity[name] = options[name] ?? capacity[name];
+  for (const name of CAPACITY_NAMES)
+    capacity[name] = options[name] ?? Math.min(capacity[name], limits[LIMIT_NAMES[name]]);
   if (srq !== undefined) capacity.maxRecvWr = capacity.maxRecvSge = 0;
   return {
     type,

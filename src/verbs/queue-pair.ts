@@ -90,6 +90,7 @@ export class QueuePair extends RequestPoster {
     if (typeof peer !== "object" || peer === null) throw invalidArgument("peer", "the other QP's endpoint", peer);
     checkOptionNames("connect's options", options, CONNECT_OPTION_NAMES);
     const { activeMtu } = this.device.queryPort();
+    const readLimit = this.device.query().maxRdAtomic;
     const {
       access = this.#allAccess,
       pathMtu = Math.min(activeMtu, peer.pathMtu ?? activeMtu) as PathMtu,
@@ -99,8 +100,8 @@ export class QueuePair extends RequestPoster {
       retryCount = PATIENT_DEFAULTS.retryCount,
       rnrRetry = PATIENT_DEFAULTS.rnrRetry,
       minRnrTimer = PATIENT_DEFAULTS.minRnrTimer,
-      maxRdAtomic = PATIENT_DEFAULTS.maxRdAtomic,
-      maxDestRdAtomic = PATIENT_DEFAULTS.maxDestRdAtomic,
+      maxRdAtomic = Math.min(PATIENT_DEFAULTS.maxRdAtomic, readLimit),
+      maxDestRdAtomic = Math.min(PATIENT_DEFAULTS.maxDestRdAtomic, readLimit),
     } = options;
     const toRtr = {
       state: "rtr",

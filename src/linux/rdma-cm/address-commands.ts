@@ -2,12 +2,12 @@
 import { constants } from "node:os";
 import { isRdmaError } from "../../base/errors.js";
 import { type Endpoint, RDMA_UDP_QKEY } from "../../core/cm.js";
+import { mtuCode } from "../../core/qp-mask.js";
 import { MULTICAST_QP_NUM } from "../../providers/roce/multicast.js";
 import { IpAddress } from "../../wire/ip-address.js";
 import { DEFAULT_PKEY } from "../../wire/packet.js";
 import { Errno } from "../errno.js";
 import { DEVICE_INDEX } from "../protocol.js";
-import { mtuCode } from "../qp-attributes.js";
 import {
   BindIp,
   CmEventType,

@@ -1,6 +1,6 @@
 import type { Provider } from "../../core/provider.js";
+import { mtuCode } from "../../core/qp-mask.js";
 import { Errno } from "../errno.js";
-import { mtuCode } from "../qp-attributes.js";
 import type { Initializer, ValueOf } from "../struct.js";
 import * as uapi from "../uapi/verbs.js";
 import { type Handler, type Handlers, query, readStruct } from "./command.js";

@@ -1,0 +1,281 @@
+// The part of the ABI of libibverbs and librdmacm that we use, so that building needs none of their headers.
+// A struct that ends in "// ..." has more members, and only the library allocates it.
+// test/system/abi.test.ts holds every member and constant against verbs.h and rdma_cma.h.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/socket.h>
+
+enum {
+  IBV_WR_ATOMIC_CMP_AND_SWP = 5,
+  IBV_WR_ATOMIC_FETCH_AND_ADD = 6,
+  IBV_SEND_INLINE = 8,
+  IBV_WC_WITH_IMM = 2,
+  IBV_QPT_UD = 4,
+  IBV_EVENT_CQ_ERR = 0,
+  IBV_EVENT_QP_FATAL = 1,
+  IBV_EVENT_PATH_MIG_ERR = 7,
+  IBV_EVENT_SRQ_ERR = 14,
+  IBV_EVENT_SRQ_LIMIT_REACHED = 15,
+  IBV_EVENT_QP_LAST_WQE_REACHED = 16,
+  RDMA_CM_EVENT_CONNECT_REQUEST = 4,
+  RDMA_OPTION_ID = 0,
+  RDMA_OPTION_ID_ACK_TIMEOUT = 3,
+};
+
+struct ibv_pd;
+struct ibv_ah;
+struct _compat_ibv_port_attr;
+
+struct ibv_device {
+  void *_ops[2];
+  int node_type, transport_type;
+  char name[64];
+  // ...
+};
+
+struct ibv_device_attr {
+  char fw_ver[64];
+  uint64_t node_guid, sys_image_guid, max_mr_size, page_size_cap;
+  uint32_t vendor_id, vendor_part_id, hw_ver;
+  int max_qp, max_qp_wr;
+  unsigned device_cap_flags;
+  int max_sge, max_sge_rd, max_cq, max_cqe, max_mr, max_pd;
+  int max_qp_rd_atom, max_ee_rd_atom, max_res_rd_atom, max_qp_init_rd_atom, max_ee_init_rd_atom, atomic_cap;
+  int max_ee, max_rdd, max_mw, max_raw_ipv6_qp, max_raw_ethy_qp;
+  int max_mcast_grp, max_mcast_qp_attach, max_total_mcast_qp_attach;
+  int max_ah, max_fmr, max_map_per_fmr, max_srq, max_srq_wr, max_srq_sge;
+  uint16_t max_pkeys;
+  uint8_t local_ca_ack_delay, phys_port_cnt;
+};
+
+struct ibv_port_attr {
+  int state, max_mtu, active_mtu, gid_tbl_len;
+  uint32_t port_cap_flags, max_msg_sz, bad_pkey_cntr, qkey_viol_cntr;
+  uint16_t pkey_tbl_len, lid, sm_lid;
+  uint8_t lmc, max_vl_num, sm_sl, subnet_timeout, init_type_reply, active_width, active_speed, phys_state;
+  uint8_t link_layer, flags;
+  uint16_t port_cap_flags2;
+};
+
+union ibv_gid {
+  uint8_t raw[16];
+  struct {
+    uint64_t subnet_prefix, interface_id;
+  } global;
+};
+
+struct ibv_gid_entry {
+  union ibv_gid gid;
+  uint32_t gid_index, port_num, gid_type, ndev_ifindex;
+};
+
+struct ibv_mr {
+  struct ibv_context *context;
+  struct ibv_pd *pd;
+  void *addr;
+  size_t length;
+  uint32_t handle, lkey, rkey;
+};
+
+struct ibv_comp_channel {
+  struct ibv_context *context;
+  int fd, refcnt;
+};
+
+struct ibv_cq {
+  struct ibv_context *context;
+  struct ibv_comp_channel *channel;
+  void *cq_context;
+  // ...
+};
+
+struct ibv_srq {
+  struct ibv_context *context;
+  void *srq_context;
+  // ...
+};
+
+struct ibv_srq_attr {
+  uint32_t max_wr, max_sge, srq_limit;
+};
+
+struct ibv_srq_init_attr {
+  void *srq_context;
+  struct ibv_srq_attr attr;
+};
+
+struct ibv_qp {
+  struct ibv_context *context;
+  void *qp_context;
+  struct ibv_pd *pd;
+  struct ibv_cq *send_cq, *recv_cq;
+  struct ibv_srq *srq;
+  uint32_t handle, qp_num;
+  int state, qp_type;
+  // ...
+};
+
+struct ibv_qp_cap {
+  uint32_t max_send_wr, max_recv_wr, max_send_sge, max_recv_sge, max_inline_data;
+};
+
+struct ibv_qp_init_attr {
+  void *qp_context;
+  struct ibv_cq *send_cq, *recv_cq;
+  struct ibv_srq *srq;
+  struct ibv_qp_cap cap;
+  int qp_type, sq_sig_all;
+};
+
+struct ibv_global_route {
+  union ibv_gid dgid;
+  uint32_t flow_label;
+  uint8_t sgid_index, hop_limit, traffic_class;
+};
+
+struct ibv_ah_attr {
+  struct ibv_global_route grh;
+  uint16_t dlid;
+  uint8_t sl, src_path_bits, static_rate, is_global, port_num;
+};
+
+struct ibv_qp_attr {
+  int qp_state, cur_qp_state, path_mtu, path_mig_state;
+  uint32_t qkey, rq_psn, sq_psn, dest_qp_num, qp_access_flags;
+  struct ibv_qp_cap cap;
+  struct ibv_ah_attr ah_attr, alt_ah_attr;
+  uint16_t pkey_index, alt_pkey_index;
+  uint8_t en_sqd_async_notify, sq_draining, max_rd_atomic, max_dest_rd_atomic, min_rnr_timer, port_num;
+  uint8_t timeout, retry_cnt, rnr_retry, alt_port_num, alt_timeout;
+  uint32_t rate_limit;
+};
+
+struct ibv_sge {
+  uint64_t addr;
+  uint32_t length, lkey;
+};
+
+struct ibv_mw_bind_info {
+  struct ibv_mr *mr;
+  uint64_t addr, length;
+  unsigned mw_access_flags;
+};
+
+struct ibv_send_wr {
+  uint64_t wr_id;
+  struct ibv_send_wr *next;
+  struct ibv_sge *sg_list;
+  int num_sge;
+  unsigned opcode, send_flags;
+  uint32_t imm_data;
+  union {
+    struct {
+      uint64_t remote_addr;
+      uint32_t rkey;
+    } rdma;
+    struct {
+      uint64_t remote_addr, compare_add, swap;
+      uint32_t rkey;
+    } atomic;
+    struct {
+      struct ibv_ah *ah;
+      uint32_t remote_qpn, remote_qkey;
+    } ud;
+  } wr;
+  uint32_t qp_type;
+  struct {
+    struct ibv_mw *mw;
+    uint32_t rkey;
+    struct ibv_mw_bind_info bind_info;
+  } bind_mw;
+};
+
+struct ibv_recv_wr {
+  uint64_t wr_id;
+  struct ibv_recv_wr *next;
+  struct ibv_sge *sg_list;
+  int num_sge;
+};
+
+struct ibv_wc {
+  uint64_t wr_id;
+  uint32_t status, opcode, vendor_err, byte_len, imm_data, qp_num, src_qp, wc_flags;
+  uint16_t pkey_index, slid;
+  uint8_t sl, dlid_path_bits;
+};
+
+struct ibv_async_event {
+  union {
+    struct ibv_cq *cq;
+    struct ibv_qp *qp;
+    struct ibv_srq *srq;
+    int port_num;
+  } element;
+  int event_type;
+};
+
+// Posting, polling and arming are inline functions in verbs.h, which call the driver through this table.
+struct ibv_context_ops {
+  void *_compat_query_device, *_compat_query_port, *_compat_alloc_pd, *_compat_dealloc_pd;
+  void *_compat_reg_mr, *_compat_rereg_mr, *_compat_dereg_mr, *alloc_mw, *bind_mw, *dealloc_mw, *_compat_create_cq;
+  int (*poll_cq)(struct ibv_cq *, int, struct ibv_wc *);
+  int (*req_notify_cq)(struct ibv_cq *, int);
+  void *_compat_cq_event, *_compat_resize_cq, *_compat_destroy_cq;
+  void *_compat_create_srq, *_compat_modify_srq, *_compat_query_srq, *_compat_destroy_srq;
+  int (*post_srq_recv)(struct ibv_srq *, struct ibv_recv_wr *, struct ibv_recv_wr **);
+  void *_compat_create_qp, *_compat_query_qp, *_compat_modify_qp, *_compat_destroy_qp;
+  int (*post_send)(struct ibv_qp *, struct ibv_send_wr *, struct ibv_send_wr **);
+  int (*post_recv)(struct ibv_qp *, struct ibv_recv_wr *, struct ibv_recv_wr **);
+  void *_compat_create_ah, *_compat_destroy_ah, *_compat_attach_mcast, *_compat_detach_mcast, *_compat_async_event;
+};
+
+struct ibv_context {
+  struct ibv_device *device;
+  struct ibv_context_ops ops;
+  int cmd_fd, async_fd;
+  // ...
+};
+
+struct rdma_event_channel {
+  int fd;
+};
+
+struct rdma_addr {
+  struct sockaddr_storage src_storage, dst_storage;
+  // ...
+};
+
+struct rdma_cm_id {
+  struct ibv_context *verbs;
+  struct rdma_event_channel *channel;
+  void *context;
+  struct ibv_qp *qp;
+  struct {
+    struct rdma_addr addr;
+  } route;
+  // ...
+};
+
+struct rdma_conn_param {
+  const void *private_data;
+  uint8_t private_data_len, responder_resources, initiator_depth, flow_control, retry_count, rnr_retry_count, srq;
+  uint32_t qp_num;
+};
+
+struct rdma_ud_param {
+  const void *private_data;
+  uint8_t private_data_len;
+  struct ibv_ah_attr ah_attr;
+  uint32_t qp_num, qkey;
+};
+
+struct rdma_cm_event {
+  struct rdma_cm_id *id, *listen_id;
+  int event, status;
+  union {
+    struct rdma_conn_param conn;
+    struct rdma_ud_param ud;
+  } param;
+};

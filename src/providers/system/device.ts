@@ -1,0 +1,149 @@
+import { RdmaError } from "../../base/errors.js";
+import type { Completion } from "../../core/completion.js";
+import type { DeviceAttributes, PortAttributes } from "../../core/provider.js";
+import { PATH_MTUS, type Route } from "../../core/qp-attributes.js";
+import { HOP_LIMIT } from "../../core/qp-mask.js";
+import { Registry } from "../../core/resource.js";
+import type { Handle, NativeRoute } from "../../native/verbs.js";
+import { type Watch, watchFd } from "../../native/watch.js";
+import type { IpAddress } from "../../wire/ip-address.js";
+import { EventCode, PORT_ACTIVE } from "./constants.js";
+import type { SystemCq } from "./cq.js";
+import { attempt, prepareForFork, release, verbs } from "./library.js";
+import type { SystemMr } from "./mr.js";
+import type { SystemQp } from "./qp.js";
+import { attributesOf, type LocalAddress, type Survey, survey } from "./survey.js";
+
+/** A queue whose requests the device has. */
+export interface Ledger {
+  /** Turns the device's completion into the owner's. False if there is nothing to report. */
+  settle(tag: number, completion: Completion, vendorError: number): boolean;
+}
+
+/** A CQ, SRQ or QP. */
+export interface Subject {
+  /** @param code An `ibv_event_type`. */
+  onAsyncEvent(code: number): void;
+}
+
+/** One `ibv_context`, which all openings of a device in this thread share, and the tables that its events need. */
+export class SystemDevice {
+  readonly context: Handle;
+  readonly channel: Handle;
+  readonly survey: Survey;
+  readonly attributes: DeviceAttributes;
+  readonly registry: Registry;
+  readonly subjects = new Map<Handle, Subject>();
+  readonly cqs = new Map<Handle, SystemCq>();
+  /** By QP number. */
+  readonly qps = new Map<number, SystemQp>();
+  /** By local key. */
+  readonly regions = new Map<number, SystemMr>();
+  /** By the id of their resource. */
+  readonly addressHandles = new Map<number, Handle>();
+  /** By the high word of their requests' `wr_id`. */
+  readonly ledgers = new Map<number, Ledger>();
+  readonly #handles: Handle[] = [];
+  readonly #watches: Watch[] = [];
+  #lastLedger = 0;
+
+  /** @param soon Calls back on a later turn of the event loop. */
+  constructor(
+    readonly name: string,
+    readonly soon: (callback: () => void) => void,
+  ) {
+    const library = verbs();
+    prepareForFork();
+    try {
+      this.context = library.openDevice(name);
+      this.#handles.unshift(this.context);
+      const { handle, fd } = library.createChannel(this.context);
+      this.channel = handle;
+      this.#handles.unshift(handle);
+      this.survey = survey(name, this.context);
+      this.attributes = attributesOf(name, this.survey, this.context, handle);
+      this.#watches.push(watchFd(fd, () => this.takeCqEvents()));
+      this.#watches.push(watchFd(this.survey.native.async_fd, () => this.takeAsyncEvents()));
+    } catch (error) {
+      this.close();
+      throw error;
+    }
+    const { maxCmId, maxQp, maxSrq, maxAh, maxMw, maxMr, maxCq, maxPd } = this.attributes;
+    const limits = { cm_id: maxCmId, qp: maxQp, srq: maxSrq, ah: maxAh, mw: maxMw, mr: maxMr, cq: maxCq, pd: maxPd };
+    this.registry = new Registry(limits);
+  }
+
+  get isIwarp(): boolean {
+    return this.survey.transport === "iwarp";
+  }
+
+  queryPort(address: IpAddress): PortAttributes {
+    const port = attempt(`query ${this.name}`, (library) => library.queryPort(this.context, this.survey.portNum));
+    return {
+      state: port.state === PORT_ACTIVE ? "active" : "down",
+      maxMtu: PATH_MTUS[port.max_mtu - 1],
+      activeMtu: PATH_MTUS[port.active_mtu - 1],
+      gidTableLength: this.survey.locals.length,
+      interfaceName: this.localAt(address).interfaceName,
+      fastPaths: [],
+    };
+  }
+
+  localAt(wanted: IpAddress): LocalAddress {
+    const { locals } = this.survey;
+    const local = locals.find(({ address }) => address.equals(wanted));
+    if (local !== undefined) return local;
+    const message = `${this.name} does not have the address ${wanted}; use ${locals.map(({ address }) => address).join(" or ")}`;
+    throw new RdmaError("ERR_RDMA_ADDRESS_NOT_LOCAL", message);
+  }
+
+  nativeRoute({ source, destination }: Route): NativeRoute {
+    const sgid_index = this.localAt(source).gidIndex;
+    return { dgid: destination.toGid(), sgid_index, hop_limit: HOP_LIMIT, is_global: 1, port_num: this.survey.portNum };
+  }
+
+  /** Returns its key, which is not given out again, so that a late completion finds no stranger. */
+  addLedger(ledger: Ledger): number {
+    this.#lastLedger = (this.#lastLedger + 1) | 0;
+    this.ledgers.set(this.#lastLedger, ledger);
+    return this.#lastLedger;
+  }
+
+  takeCqEvents(): void {
+    for (let cq = verbs().nextCqEvent(this.channel); cq !== undefined; cq = verbs().nextCqEvent(this.channel)) {
+      this.cqs.get(cq)?.onCqEvent();
+    }
+  }
+
+  takeAsyncEvents(): void {
+    for (let event = verbs().nextAsyncEvent(this.context); event; event = verbs().nextAsyncEvent(this.context)) {
+      const { event_type: code, port_num, handle } = event;
+      const isOurPort = port_num === this.survey.portNum;
+      if (code === EventCode.deviceFatal) {
+        this.#fail();
+        return;
+      }
+      if (code === EventCode.portErr && isOurPort) this.#tellAll("portError");
+      else if (code === EventCode.portActive && isOurPort) this.#tellAll("portActive");
+      else this.subjects.get(handle)?.onAsyncEvent(code);
+    }
+  }
+
+  /** Its resources must have been destroyed. */
+  close(): void {
+    for (const watch of this.#watches) watch.close();
+    for (const handle of this.#handles) release(handle);
+  }
+
+  #tellAll(type: "portError" | "portActive"): void {
+    for (const context of this.registry.contexts) context.onEvent({ type });
+  }
+
+  /** The device has failed or been removed. Its fds would be readable for ever, and no completion will come. */
+  #fail(): void {
+    for (const watch of this.#watches) watch.close();
+    const cause = { kind: "reported", meaning: `${this.name} has failed or was removed; open it anew` } as const;
+    for (const qp of this.qps.values()) qp.abandon(cause);
+    for (const context of this.registry.contexts) context.onEvent({ type: "portError", cause });
+  }
+}

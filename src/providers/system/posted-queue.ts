@@ -1,0 +1,90 @@
+import { Completion, type Failure, WcOpcode, WcStatus } from "../../core/completion.js";
+import type { WorkQueue } from "../../core/queues.js";
+import { WorkRequest } from "../../core/work-request.js";
+import type { Handle } from "../../native/verbs.js";
+import { batch, type Destination } from "./batch.js";
+import type { SystemCq } from "./cq.js";
+import type { Ledger } from "./device.js";
+import { refusedPost } from "./failures.js";
+import type { SystemQp } from "./qp.js";
+
+const request = new WorkRequest();
+
+/**
+ * Our copy of a QP's send or receive queue. With it a post knows at once whether there is room, and a failed
+ * completion, of which the device fills in next to nothing, can be explained. A request's tag counts up from 0.
+ */
+export class PostedQueue implements Ledger, Destination {
+  readonly key: number;
+  #oldestTag = 0;
+  /** By tag: the requests that never reached the device. */
+  readonly #refusals = new Map<number, Failure>();
+
+  constructor(
+    private readonly qp: SystemQp,
+    private readonly copies: WorkQueue,
+    readonly cq: SystemCq,
+    readonly isReceive: boolean,
+  ) {
+    this.key = qp.pd.device.addLedger(this);
+  }
+
+  get handle(): Handle {
+    return this.qp.handle;
+  }
+
+  /** False if it is full. As on any real device, an unsignaled request has its slot until a later one completes. */
+  post(posted: WorkRequest, ah?: Handle): boolean {
+    if (!this.copies.push(posted)) {
+      this.cq.collect();
+      if (!this.copies.push(posted)) return false;
+    }
+    batch.add(this, (this.#oldestTag + this.copies.count() - 1) | 0, posted, ah);
+    return true;
+  }
+
+  settle(tag: number, completion: Completion, vendorError: number): boolean {
+    const index = (tag - this.#oldestTag) | 0;
+    if (index < 0 || index >= this.copies.count()) return false;
+    this.copies.load(index, request);
+    this.#retire(index + 1);
+    this.qp.finish(completion, request, this.isReceive, vendorError);
+    return true;
+  }
+
+  refused(tag: number, errno: string): void {
+    this.copies.load((tag - this.#oldestTag) | 0, request);
+    // A QP that has failed, or has lost its connection, may refuse what it ought to flush.
+    const isFlush = this.#refusals.size > 0 || errno === "ENOTCONN" || this.qp.state === "error";
+    if (!isFlush) this.#refusals.set(tag, refusedPost(errno, this.qp.sceneOf(request, this.isReceive)));
+    this.qp.abandonSoon(this.#refusals.get(tag));
+  }
+
+  /** Completes all that is left. The device must be done with it. */
+  flush(flushed: Failure): void {
+    const completion = new Completion();
+    while (this.copies.count() > 0) {
+      const failure = this.#refusals.get(this.#oldestTag) ?? flushed;
+      this.copies.load(0, request);
+      this.#retire(1);
+      completion.reset(this.isReceive ? WcOpcode.recv : request.operation.completesAs, 0, failure);
+      completion.idHigh = request.idHigh;
+      completion.idLow = request.idLow;
+      completion.qpNum = this.qp.qpNum;
+      if (failure.status !== WcStatus.flushed) this.qp.complain("completion", failure);
+      this.cq.push(completion);
+    }
+    this.#refusals.clear();
+  }
+
+  /** Forgets all that is left. */
+  clear(): void {
+    this.#retire(this.copies.count());
+    this.#refusals.clear();
+  }
+
+  #retire(count: number): void {
+    for (let left = count; left > 0; left--) this.copies.retire();
+    this.#oldestTag = (this.#oldestTag + count) | 0;
+  }
+}

@@ -1,0 +1,296 @@
+import { checkLimit } from "../../base/arguments.js";
+import { createCounters } from "../../base/counters.js";
+import { RdmaError } from "../../base/errors.js";
+import { secureRandom } from "../../base/random.js";
+import { notSupported } from "../../core/capabilities.js";
+import type { Cause } from "../../core/causes.js";
+import { type Completion, type Failure, WcOpcode, WcStatus } from "../../core/completion.js";
+import type { ProviderQp, ProviderQpOptions } from "../../core/provider.js";
+import type { QpAttributes, QpChange, QpState, QpType } from "../../core/qp-attributes.js";
+import { checkTransition } from "../../core/qp-transitions.js";
+import type { QpCapacity, WorkQueues } from "../../core/queues.js";
+import { Resource } from "../../core/resource.js";
+import type { WorkRequest } from "../../core/work-request.js";
+import { createWorkRings } from "../../core/work-ring.js";
+import type { Handle } from "../../native/verbs.js";
+import { batch } from "./batch.js";
+import { QpTypeCode } from "./constants.js";
+import type { SystemCq } from "./cq.js";
+import type { Subject } from "./device.js";
+import { diagnose, QP_EVENTS, type Scene } from "./failures.js";
+import { attempt, release } from "./library.js";
+import type { SystemPd } from "./pd.js";
+import { PostedQueue } from "./posted-queue.js";
+import { modifyQp, queryProgress } from "./qp-attributes.js";
+import type { SystemSrq } from "./srq.js";
+
+function create(pd: SystemPd, options: ProviderQpOptions): { handle: Handle; qp_num: number } {
+  const { name, attributes, registry } = pd.device;
+  const { type, capacity, sendCq, recvCq, srq, signalAll } = options;
+  registry.checkRoom("qp");
+  // Drivers refuse, or mishandle, queues with no room.
+  const shape = {
+    max_send_wr: checkLimit("maxSendWr", capacity.maxSendWr, 0, attributes.maxQpWr) || 1,
+    max_recv_wr: checkLimit("maxRecvWr", capacity.maxRecvWr, 0, attributes.maxQpWr) || Number(!srq),
+    max_send_sge: checkLimit("maxSendSge", capacity.maxSendSge, 0, attributes.maxSge) || 1,
+    max_recv_sge: checkLimit("maxRecvSge", capacity.maxRecvSge, 0, attributes.maxSge) || Number(!srq),
+    max_inline_data: checkLimit("maxInlineData", capacity.maxInlineData, 0, attributes.maxInlineData),
+    qp_type: QpTypeCode[type],
+    sq_sig_all: Number(signalAll),
+  };
+  const [send, recv, shared] = [sendCq, recvCq, srq].map((queue) => (queue as SystemCq | SystemSrq)?.handle ?? 0);
+  return attempt(`create a ${type} QP on ${name}`, (library) => library.createQp(pd.handle, send, recv, shared, shape));
+}
+
+export class SystemQp extends Resource implements ProviderQp, Subject {
+  readonly pd: SystemPd;
+  readonly handle: Handle;
+  readonly type: QpType;
+  readonly qpNum: number;
+  readonly capacity: QpCapacity;
+  readonly firstPsn = secureRandom() >>> 8;
+  readonly counters = createCounters();
+  /** The first thing that went wrong since the last reset. */
+  failure: Failure | undefined;
+  /** The other end, where only the connection manager knows it. */
+  peer = "the peer";
+  readonly #copies: WorkQueues;
+  readonly #sends: PostedQueue;
+  readonly #receives: PostedQueue;
+  readonly #srq: Resource | undefined;
+  /** As last known. The device changes it too. */
+  #state: QpState = "reset";
+  #attributes: QpChange = {};
+  #abandoning = false;
+
+  constructor(pd: SystemPd, options: ProviderQpOptions) {
+    const { handle, qp_num } = create(pd, options);
+    const { sendCq, recvCq, srq } = options;
+    super("qp", pd.context, [pd, sendCq, recvCq, ...(srq ? [srq] : [])]);
+    this.pd = pd;
+    this.handle = handle;
+    this.type = options.type;
+    this.qpNum = qp_num;
+    this.capacity = options.capacity;
+    this.#srq = srq;
+    this.#copies = createWorkRings(options.capacity);
+    this.#sends = new PostedQueue(this, this.#copies.send, sendCq as SystemCq, false);
+    this.#receives = new PostedQueue(this, this.#copies.recv, recvCq as SystemCq, true);
+    pd.device.qps.set(qp_num, this);
+    pd.device.subjects.set(handle, this);
+  }
+
+  override get name(): string {
+    return `QP ${this.qpNum}`;
+  }
+
+  get state(): QpState {
+    if (this.#state === "reset" || this.#state === "error") return this.#state;
+    const { state } = this.#progress();
+    // On older kernels, siw says "reset" whatever the state.
+    if (state !== "reset") this.#state = state;
+    return this.#state;
+  }
+
+  modify(change: QpChange): void {
+    this.checkOpen();
+    const { device } = this.pd;
+    const from = this.state;
+    // iWARP has no P_Keys.
+    checkTransition(
+      this.name,
+      this.type,
+      from,
+      device.isIwarp && change.state === "init" ? { pkeyIndex: 0, ...change } : change,
+    );
+    for (const name of ["maxRdAtomic", "maxDestRdAtomic"] as const) {
+      checkLimit(name, change[name] ?? 0, 0, device.attributes.maxRdAtomic);
+    }
+    const { state = from, currentState: _, earlyRetry: __, ...attributes } = change;
+    batch.flush();
+    if (state === "reset") this.collect();
+    attempt(
+      `move ${this.name} from ${from} to ${state}`,
+      () => modifyQp(device, this.handle, { ...attributes, state }),
+      {
+        ETIMEDOUT: "nothing answers at the peer's address; check it with ping",
+      },
+    );
+    this.#state = state;
+    Object.assign(
+      this.#attributes,
+      Object.fromEntries(Object.entries(attributes).filter(([, value]) => value !== undefined)),
+    );
+    if (state === "reset") this.#forget();
+    else if (state === "error" && device.survey.isSiw) this.abandon();
+  }
+
+  query(): Partial<QpAttributes> {
+    this.checkOpen();
+    const { sqPsn, rqPsn } = this.#progress();
+    const set = this.#attributes;
+    return { ...set, ...("sqPsn" in set && { sqPsn }), ...("rqPsn" in set && { rqPsn }), state: this.state };
+  }
+
+  checkCanSend(): void {
+    if (!canSend(this.#state) && !canSend(this.state)) throw this.#tooEarly("send", "rts");
+  }
+
+  postSend(request: WorkRequest): boolean {
+    this.checkCanSend();
+    const { name, qpTypes } = request.operation;
+    if (!qpTypes.includes(this.type)) {
+      throw new RdmaError("ERR_RDMA_NOT_SUPPORTED", `A ${this.type} QP has no ${name}; use ${qpTypes.join(" or ")}`);
+    }
+    checkLimit("length", request.length, 0, this.pd.device.attributes.maxMessageSize);
+    const ah = this.type === "ud" ? this.pd.device.addressHandles.get(request.ahId) : undefined;
+    return this.#post(this.#sends, request, ah);
+  }
+
+  postRecv(request: WorkRequest): boolean {
+    if (this.#state === "reset") throw this.#tooEarly("receive", "init");
+    if (this.#srq === undefined) return this.#post(this.#receives, request, undefined);
+    const message = `${this.name} takes its receives from ${this.#srq.name}; post there`;
+    throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", message);
+  }
+
+  ringDoorbell(): void {
+    batch.flush();
+  }
+
+  attachMulticast(): never {
+    throw notSupported(this.pd.device.attributes, "multicast", "multicast");
+  }
+
+  detachMulticast(): never {
+    this.attachMulticast();
+  }
+
+  /** On iWARP, the connection manager has taken it to rts. */
+  noteConnected(): void {
+    if (this.#state === "init") this.#state = "rts";
+  }
+
+  /** Takes its completions from the device. */
+  collect(): void {
+    this.#sends.cq.collectAll();
+    this.#receives.cq.collectAll();
+  }
+
+  sceneOf(request: WorkRequest, isReceive: boolean, pd = this.pd): Scene {
+    const { route, destQpNum } = this.#attributes;
+    return { request, isReceive, pd, peer: route ? `QP ${destQpNum} at ${route.destination}` : this.peer };
+  }
+
+  /** Fills in what the device leaves out of the completion of `request`. */
+  finish(completion: Completion, request: WorkRequest, isReceive: boolean, vendorError: number, pd = this.pd): void {
+    const { status } = completion;
+    const opcode = isReceive ? WcOpcode.recv : request.operation.completesAs;
+    if (status === WcStatus.flushed) {
+      completion.reset(opcode, 0, this.#flushed);
+    } else if (status !== WcStatus.success) {
+      const failure = diagnose(status, vendorError, this.sceneOf(request, isReceive, pd));
+      this.failure ??= failure;
+      this.complain("completion", failure);
+      completion.reset(opcode, 0, failure);
+    } else if (isReceive) {
+      this.counters.rdma_recvs++;
+    } else {
+      completion.reset(opcode, request.length);
+      if (opcode === WcOpcode.send) this.counters.rdma_sends++;
+    }
+    completion.idHigh = request.idHigh;
+    completion.idLow = request.idLow;
+    completion.qpNum = this.qpNum;
+    if (status === WcStatus.success) return;
+    if (this.type === "rc") this.#state = "error";
+    if (this.pd.device.survey.isSiw) this.abandonSoon();
+  }
+
+  onAsyncEvent(code: number): void {
+    const event = QP_EVENTS[code];
+    if (event === undefined) return;
+    const { type, failure } = event;
+    this.failure ??= failure;
+    if (failure !== undefined) this.complain("event", failure);
+    this.context.onEvent({ type, resource: this, cause: failure?.cause });
+  }
+
+  complain(kind: "completion" | "event", { status, cause }: Failure): void {
+    this.context.registry.report({ kind, resource: this, cause, status: kind === "completion" ? status : undefined });
+  }
+
+  /** Stops the QP, and itself completes what the device then still has: it may never say another word of those. */
+  abandon(cause?: Cause): void {
+    this.failure ??= cause && { status: WcStatus.localOperation, cause };
+    this.#state = "error";
+    try {
+      batch.flush();
+      modifyQp(this.pd.device, this.handle, { state: "error" });
+    } catch {
+      // Its device is gone, which has stopped it too.
+    }
+    this.collect();
+    this.#sends.flush(this.#flushed);
+    this.#receives.flush(this.#flushed);
+  }
+
+  /** For a caller that is in the middle of a batch. */
+  abandonSoon(failure?: Failure): void {
+    this.failure ??= failure;
+    if (this.#abandoning) return;
+    this.#abandoning = true;
+    batch.afterFlush(() => {
+      if (this.#abandoning) this.abandon();
+      this.#abandoning = false;
+    });
+  }
+
+  protected release(): void {
+    const { device } = this.pd;
+    this.collect();
+    release(this.handle);
+    this.#forget();
+    this.#copies.release();
+    device.qps.delete(this.qpNum);
+    device.subjects.delete(this.handle);
+    for (const { key } of [this.#sends, this.#receives]) device.ledgers.delete(key);
+  }
+
+  get #flushed(): Failure {
+    const state = this.#state === "sqe" ? "sqe" : "error";
+    return { status: WcStatus.flushed, cause: { kind: "flushed", state, because: this.failure?.cause } };
+  }
+
+  #progress(): ReturnType<typeof queryProgress> {
+    return attempt(`query ${this.name}`, () => queryProgress(this.handle));
+  }
+
+  #post(queue: PostedQueue, request: WorkRequest, ah: Handle | undefined): boolean {
+    if (!queue.post(request, ah)) return false;
+    if (this.#state !== "error") return true;
+    // siw never flushes what comes after the failure, and rxe only when it is told again.
+    if (this.pd.device.survey.isSiw) this.abandon();
+    else this.modify({ state: "error" });
+    return true;
+  }
+
+  #forget(): void {
+    this.#state = "reset";
+    this.#attributes = {};
+    this.failure = undefined;
+    this.#abandoning = false;
+    this.#sends.clear();
+    this.#receives.clear();
+  }
+
+  #tooEarly(what: string, state: QpState): RdmaError {
+    this.checkOpen();
+    const message = `${this.name} is in the ${this.#state} state; connect it, or move it to ${state}, to post a ${what}`;
+    return new RdmaError("ERR_RDMA_INVALID_STATE", message);
+  }
+}
+
+function canSend(state: QpState): boolean {
+  return state !== "reset" && state !== "init" && state !== "rtr";
+}

@@ -1,0 +1,165 @@
+// What a system device is, and what it can do.
+import { networkInterfaces } from "node:os";
+import { type Capabilities, NO_CAPABILITIES } from "../../core/capabilities.js";
+import { type DeviceLimits, LIMITS } from "../../core/limits.js";
+import type { DeviceAttributes, Transport } from "../../core/provider.js";
+import type { Handle, NativeDevice, NativePort } from "../../native/verbs.js";
+import { IpAddress } from "../../wire/ip-address.js";
+import * as C from "./constants.js";
+import { verbs } from "./library.js";
+
+const SIW_VENDOR_ID = 0x626d74;
+const INLINE_SIZES = [LIMITS.maxInlineData, 256, 128, 64, 32];
+
+/** An address of the device. On RoCE it is a GID; elsewhere it belongs to the device's network interface. */
+export interface LocalAddress {
+  readonly address: IpAddress;
+  readonly interfaceName: string;
+  readonly gidIndex: number;
+}
+
+export interface Survey {
+  readonly native: NativeDevice;
+  readonly transport: Transport;
+  readonly nodeGuid: bigint;
+  readonly isSiw: boolean;
+  /** The first port that is active, or else 1. The API calls it port 1. */
+  readonly portNum: number;
+  readonly port: NativePort;
+  /** The best first. */
+  readonly locals: readonly LocalAddress[];
+}
+
+export function isLinkLocal(address: IpAddress): boolean {
+  return address.isIpv4 ? address.word3 >>> 16 === 0xa9fe : address.word0 >>> 22 === 0x3fa;
+}
+
+/** As the kernel needs it: a link-local IPv6 address means nothing without its interface. */
+export function withZone(address: IpAddress, interfaceName: string): string {
+  return isLinkLocal(address) && !address.isIpv4 ? `${address}%${interfaceName}` : String(address);
+}
+
+function isFirstOfItsAddress(local: LocalAddress, index: number, all: readonly LocalAddress[]): boolean {
+  return all.findIndex(({ address }) => address.equals(local.address)) === index;
+}
+
+function rank({ address }: LocalAddress): number {
+  return (isLinkLocal(address) ? 2 : 0) + (address.isIpv4 ? 0 : 1);
+}
+
+/** Only the connection manager knows which device serves an IPoIB interface, or on older kernels an iWARP one. */
+function bindsTo(name: string, { address, interfaceName }: LocalAddress): boolean {
+  const library = verbs();
+  const id = library.createId(C.PortSpaceCode.tcp);
+  try {
+    library.bind(id, withZone(address, interfaceName), 0);
+    return library.queryId(id).device === name;
+  } catch {
+    return false;
+  } finally {
+    library.destroy(id);
+  }
+}
+
+function findAddresses(name: string, context: Handle, transport: Transport, portNum: number): LocalAddress[] {
+  const gids = verbs()
+    .queryGids(context)
+    .filter(({ port_num }) => port_num === portNum);
+  if (transport === "roce") {
+    return gids
+      .filter(({ gid_type }) => gid_type === C.GID_TYPE_ROCE_V2)
+      .map(({ gid, gid_index: gidIndex, interfaceName }) => {
+        return { address: IpAddress.read(new DataView(gid.buffer), 0), interfaceName, gidIndex };
+      });
+  }
+  const known = gids[0]?.interfaceName;
+  return Object.entries(networkInterfaces())
+    .flatMap(([interfaceName, entries = []]) =>
+      entries.map(({ address }) => ({ address: IpAddress.parse(address), interfaceName, gidIndex: 0 })),
+    )
+    .filter((local) => (known ? local.interfaceName === known : bindsTo(name, local)));
+}
+
+export function survey(name: string, context: Handle): Survey {
+  const native = verbs().queryDevice(context);
+  const ports = Array.from({ length: native.phys_port_cnt }, (_, index) => verbs().queryPort(context, index + 1));
+  const portNum = ports.findIndex(({ state }) => state === C.PORT_ACTIVE) + 1 || 1;
+  const port = ports[portNum - 1];
+  const overIb = port.link_layer === C.LINK_LAYER_ETHERNET ? "roce" : "infiniband";
+  const transport = native.transport_type === C.TRANSPORT_IWARP ? "iwarp" : overIb;
+  const locals = findAddresses(name, context, transport, portNum)
+    .filter(isFirstOfItsAddress)
+    .sort((a, b) => rank(a) - rank(b));
+  const nodeGuid = new DataView(native.node_guid.buffer).getBigUint64(0);
+  return { native, transport, nodeGuid, isSiw: native.vendor_id === SIW_VENDOR_ID, portNum, port, locals };
+}
+
+function capabilitiesOf({ native, transport, isSiw }: Survey): Capabilities {
+  const isIwarp = transport === "iwarp";
+  return Object.freeze({
+    ...NO_CAPABILITIES,
+    // A route on InfiniBand needs a LID, which only the connection manager finds.
+    manualConnect: transport === "roce",
+    unreliableConnections: transport === "roce",
+    datagrams: transport === "roce" && native.max_ah > 0,
+    sharedReceiveQueues: native.max_srq > 0,
+    resize: (native.device_cap_flags & C.DEVICE_SRQ_RESIZE) !== 0,
+    drain: !isIwarp,
+    immediateData: !isIwarp,
+    atomics: !isIwarp && native.atomic_cap !== C.ATOMIC_NONE,
+    dmaBuf: true,
+    rnrRetry: !isIwarp,
+    acknowledged: !isIwarp,
+    readNeedsRemoteWrite: isIwarp && !isSiw,
+  });
+}
+
+/** No verb tells how much may be inline: one has to try (ibv_create_qp(3)). */
+function findInlineLimit(context: Handle, channel: Handle, maxSge: number): number {
+  const library = verbs();
+  const made = [library.allocPd(context)];
+  try {
+    made.push(library.createCq(channel, 2));
+    const [pd, cq] = made;
+    const shape = { max_send_wr: 1, max_recv_wr: 1, max_send_sge: maxSge, max_recv_sge: 1, sq_sig_all: 0 };
+    const fits = (max_inline_data: number): boolean => {
+      try {
+        library.destroy(
+          library.createQp(pd, cq, cq, 0, { ...shape, max_inline_data, qp_type: C.QpTypeCode.rc }).handle,
+        );
+        return true;
+      } catch {
+        return false;
+      }
+    };
+    return INLINE_SIZES.find(fits) ?? 0;
+  } finally {
+    for (const handle of made) library.destroy(handle);
+  }
+}
+
+export function attributesOf(name: string, found: Survey, context: Handle, channel: Handle): DeviceAttributes {
+  const { native, port, transport, nodeGuid } = found;
+  const maxSge = Math.min(native.max_sge, LIMITS.maxSge);
+  const limits: DeviceLimits = {
+    // siw gives no size.
+    maxMessageSize: Math.min(port.max_msg_sz || LIMITS.maxMessageSize, LIMITS.maxMessageSize),
+    maxQp: native.max_qp,
+    maxQpWr: Math.min(native.max_qp_wr, LIMITS.maxQpWr),
+    maxSge,
+    maxReadSge: Math.min(native.max_sge_rd || 1, maxSge),
+    maxInlineData: findInlineLimit(context, channel, maxSge),
+    maxRdAtomic: Math.min(native.max_qp_rd_atom, native.max_qp_init_rd_atom, LIMITS.maxRdAtomic),
+    maxCq: native.max_cq,
+    maxCqe: Math.min(native.max_cqe, LIMITS.maxCqe),
+    maxMr: native.max_mr,
+    maxPd: native.max_pd,
+    maxCmId: LIMITS.maxCmId,
+    maxMw: 0,
+    maxSrq: native.max_srq,
+    maxAh: native.max_ah,
+    maxFastRegPages: 0,
+    maxMulticastGroups: 0,
+  };
+  return Object.freeze({ ...limits, name, transport, nodeGuid, capabilities: capabilitiesOf(found) });
+}
