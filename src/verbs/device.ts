@@ -207,7 +207,7 @@ function leaseSystemDevice(options: DeviceOptions, toward: IpAddress | undefined
 }
 
 function lease(options: DeviceOptions, toward?: IpAddress): Lease {
-  checkOptionNames("A device's options", options, ["device", ...DEVICE_OPTION_NAMES]);
+  checkOptionNames("A device's options", options, [...DEVICE_OPTION_NAMES, "device"]);
   if (options.device !== undefined) return leaseSystemDevice(options, toward);
   const { network, address, link } = parseOptions(options);
   if (address !== undefined) return network.open(address, link);
