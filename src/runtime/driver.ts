@@ -67,12 +67,15 @@ export abstract class Driver {
     this.turn();
   };
 
-  /** An alarm that is too early is left alone: it costs one empty turn, and moving it would cost more. */
+  /**
+   * An alarm that is too early is left alone: it costs one empty turn, and moving it would cost more. One that nothing
+   * needs is cancelled, or it would keep the process from exiting.
+   */
   #setAlarm(deadline: number): void {
-    if (deadline >= this.#alarmAt) return;
+    if (deadline >= this.#alarmAt && deadline !== NEVER) return;
     this.#cancelAlarm?.();
     this.#alarmAt = deadline;
-    this.#cancelAlarm = this.clock.at(deadline, this.#ring);
+    this.#cancelAlarm = deadline === NEVER ? undefined : this.clock.at(deadline, this.#ring);
   }
 
   readonly #ring = (): void => {

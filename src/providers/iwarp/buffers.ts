@@ -7,18 +7,13 @@ export class FrameBuffer {
   readonly view: DataView;
   length = 0;
 
-  constructor(size: number) {
-    this.bytes = new Uint8Array(size);
-    this.view = new DataView(this.bytes.buffer);
+  constructor(bytes: Uint8Array) {
+    this.bytes = bytes;
+    this.view = new DataView(bytes.buffer);
   }
 
   get room(): number {
     return this.bytes.length - this.length;
-  }
-
-  append(bytes: Uint8Array): void {
-    this.bytes.set(bytes, this.length);
-    this.length += bytes.length;
   }
 }
 
@@ -49,6 +44,13 @@ export class Leftover {
   consume(length: number): void {
     this.start += length;
     if (this.length === 0) this.start = this.end = 0;
+  }
+
+  /** Its bytes where they lie, from `start` on. */
+  inPlace(): FrameBuffer {
+    const buffer = new FrameBuffer(this.bytes);
+    buffer.length = this.end;
+    return buffer;
   }
 
   /** Moves all of it to the start of `buffer`. */

@@ -20,12 +20,12 @@ import { formatEndpoint } from "../../wire/ip-address.js";
 import { encodeMpaFrame, MPA_ENHANCED_SIZE, MPA_MAX_PRIVATE_DATA, type MpaFrame } from "../../wire/mpa.js";
 import { ackTimeout } from "../../wire/syndrome.js";
 import type { IwarpDevice } from "./device.js";
-import { type Applicant, Lobby } from "./lobby.js";
+import { type Applicant, Lobby, turnAway } from "./lobby.js";
 import { Pipe } from "./pipe.js";
 import type { IwarpQp } from "./qp.js";
 import { Session } from "./session.js";
 import { Setup } from "./setup.js";
-import { acceptanceOf, parametersIn, rejectionOf, requestFor, type Terms, termsAfter } from "./terms.js";
+import { acceptanceOf, parametersIn, requestFor, type Terms, termsAfter } from "./terms.js";
 
 /** How long the peer's TCP may take to answer, and then its application. */
 const CONNECT_MS = 20_000;
@@ -151,12 +151,7 @@ export class IwarpCmId extends Resource implements ProviderCmId {
     this.device.timers.setAfter(this.#timer, CONNECT_MS);
     this.device.link.connect(this.remote as Endpoint, this.#attempt.signal).then(
       (stream) => this.#ask(stream, bytes, (reply) => this.#onReply(parameters, request, reply)),
-      ({ code }: NodeJS.ErrnoException) => {
-        if (code === "ECONNREFUSED")
-          this.#end({ type: "rejected", reason: RejectReason.invalidServiceId, privateData: NO_DATA });
-        else
-          this.#giveUp(`cannot be reached from ${this.local?.address} (${code}); check both addresses, and the route`);
-      },
+      (error) => this.#onConnectError(error),
     );
   }
 
@@ -185,8 +180,7 @@ export class IwarpCmId extends Resource implements ProviderCmId {
     checkPrivateDataFits(MAX_PRIVATE_DATA, "reject", privateData);
     this.claim();
     this.state = "closed";
-    this.#pipe?.say(encodeMpaFrame(rejectionOf(this.#request as MpaFrame, privateData)));
-    this.#pipe?.finish();
+    turnAway(this.#pipe as Pipe, this.#request as MpaFrame, privateData);
   }
 
   disconnect(): void {
@@ -200,7 +194,7 @@ export class IwarpCmId extends Resource implements ProviderCmId {
     this.device.timers.cancel(this.#timer);
     this.#lobby?.close();
     for (const id of this.#unclaimed) id.destroy();
-    if (this.state === "requested") this.#pipe?.say(encodeMpaFrame(rejectionOf(this.#request as MpaFrame, NO_DATA)));
+    if (this.state === "requested") turnAway(this.#pipe as Pipe, this.#request as MpaFrame);
     this.#session?.disconnect();
     this.state = "closed";
     this.#pipe?.finish();
@@ -230,6 +224,17 @@ export class IwarpCmId extends Resource implements ProviderCmId {
     this.#pipe = pipe;
     this.local = pipe.stream.local;
     this.remote = pipe.stream.remote;
+  }
+
+  #onConnectError({ code }: NodeJS.ErrnoException): void {
+    // A listener that closes resets the connections that it has not taken from the kernel.
+    if (code === "ECONNREFUSED" || code === "ECONNRESET") {
+      this.#end({ type: "rejected", reason: RejectReason.invalidServiceId, privateData: NO_DATA });
+    } else if (code === "EMFILE") {
+      this.#giveUp("needs a file descriptor, and none is left (EMFILE); raise ulimit -n", "ERR_RDMA_SYSTEM");
+    } else {
+      this.#giveUp(`cannot be reached from ${this.local?.address} (${code}); check both addresses, and the route`);
+    }
   }
 
   #ask(stream: Stream, request: Uint8Array, onFrame: (reply: MpaFrame) => void): void {

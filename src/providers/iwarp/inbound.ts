@@ -48,6 +48,7 @@ export class Inbound {
     const { payloadAt, payloadLength } = frame;
     switch (frame.opcode) {
       case RdmapOpcode.write:
+        if (payloadLength === 0) session.pipe.renewPatience();
         return this.#checkEnabled(frame, Access.remoteWrite) ?? this.#placeWrite(frame, input.bytes);
       case RdmapOpcode.readRequest:
         if (!frame.last || payloadLength !== READ_REQUEST_SIZE) {

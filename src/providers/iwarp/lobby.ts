@@ -20,6 +20,12 @@ export interface Applicant {
   readonly request: MpaFrame;
 }
 
+/** Sends an MPA rejection, and closes. */
+export function turnAway(pipe: Pipe, request: MpaFrame, privateData: Uint8Array = NO_DATA): void {
+  pipe.say(encodeMpaFrame(rejectionOf(request, privateData)));
+  pipe.finish();
+}
+
 /** The TCP connections of a listener that have no CM id yet. */
 export class Lobby {
   /** Oldest first. */
@@ -54,7 +60,9 @@ export class Lobby {
     }
   }
 
+  /** Rejects the requests that wait, and drops the connections that have made none. */
   close(): void {
+    for (const applicant of this.#applicants.values()) this.#reject(applicant);
     for (const pipe of this.#timers.keys()) pipe.close();
   }
 
@@ -69,8 +77,12 @@ export class Lobby {
       pipe,
       request.markers ? "demands MPA markers, which we do not send" : `asks for MPA revision ${request.revision}`,
     );
-    pipe.say(encodeMpaFrame(rejectionOf(request, NO_DATA)));
-    pipe.finish();
+    turnAway(pipe, request);
+  }
+
+  #reject({ pipe, request }: Applicant): void {
+    this.#leave(pipe);
+    turnAway(pipe, request);
   }
 
   #evict(pipe: Pipe): void {

@@ -51,13 +51,14 @@ export class Outbound {
   #reads = 0;
   #sendMsn = 1;
   #readMsn = 1;
-  /** The ready-to-receive message that is still to be sent, and whether it was a READ that is still unanswered. */
-  #rtr: WrOpcode | undefined;
+  /** An empty message of our own that is still to be sent: the ready-to-receive message, or a sign of life. */
+  #empty: WrOpcode | undefined;
+  /** Whether the ready-to-receive message was a READ that is still unanswered. */
   #rtrIsReading = false;
   #stallTimer: Timer | undefined;
 
   constructor(private readonly session: Session) {
-    this.#rtr = session.terms.initiator ? RTR_OPCODES[session.terms.rtr] : undefined;
+    this.#empty = session.terms.initiator ? RTR_OPCODES[session.terms.rtr] : undefined;
   }
 
   get reading(): boolean {
@@ -65,7 +66,7 @@ export class Outbound {
   }
 
   appendMessage(output: FrameBuffer): Appended {
-    if (this.#rtr !== undefined) return this.#appendRtr(this.#rtr, output);
+    if (this.#empty !== undefined && this.#offset === 0) return this.#appendEmpty(this.#empty, output);
     const { qp, terms } = this.session;
     if (this.#framed === qp.sendQueue.count()) return "idle";
     qp.sendQueue.load(this.#framed, request);
@@ -82,6 +83,11 @@ export class Outbound {
     const outcome = local ? this.#executeLocal() : this.#append(output);
     if (outcome === "done") this.#framed++;
     return outcome;
+  }
+
+  /** An empty WRITE needs no key and no receive, and the peer's application never sees it. */
+  giveSignOfLife(): void {
+    this.#empty ??= WrOpcode.write;
   }
 
   sent(): void {
@@ -156,13 +162,14 @@ export class Outbound {
     if (this.#stallTimer !== undefined) this.session.qp.device.timers.cancel(this.#stallTimer);
   }
 
-  #appendRtr(opcode: WrOpcode, output: FrameBuffer): Appended {
+  #appendEmpty(opcode: WrOpcode, output: FrameBuffer): Appended {
     request.opcode = opcode;
     request.flags = request.length = request.sgeCount = 0;
     request.remote.set(NOWHERE, 0, 0);
-    this.#rtr = undefined;
-    this.#rtrIsReading = opcode === WrOpcode.read;
-    return this.#append(output);
+    if (this.#append(output) === "full") return "full";
+    this.#empty = undefined;
+    this.#rtrIsReading ||= opcode === WrOpcode.read;
+    return "done";
   }
 
   #answeredRtr(): undefined {

@@ -12,8 +12,8 @@ const MIN_RETRY_MS = 1;
 const MAX_RETRY_MS = 100;
 
 // Turns never overlap, so all connections share these, and an idle one has no buffer.
-const input = new FrameBuffer(512 * 1024);
-const output = new FrameBuffer(272 * 1024);
+const input = new FrameBuffer(new Uint8Array(512 * 1024));
+const output = new FrameBuffer(new Uint8Array(272 * 1024));
 
 /** What is said over a pipe: first the MPA setup, and then DDP. */
 export interface Speaker {
@@ -75,6 +75,11 @@ export class Pipe extends Sender {
     this.wake();
   }
 
+  /** The peer is alive, though TCP may not show it reading. */
+  renewPatience(): void {
+    this.#blockedSince = NEVER;
+  }
+
   /** Sends what is left and a FIN. It reads on until the peer's, since closing sooner would reset the connection. */
   finish(): void {
     this.speaker = undefined;
@@ -103,21 +108,36 @@ export class Pipe extends Sender {
     const eager = this.#eager;
     this.#eager = false;
     if (this.speaker?.paused || this.#heardFin) return false;
+    const held = this.#held;
+    // A slow reader takes a few frames in each turn, which must not cost a copy of all the rest.
+    if (this.#behind) held.consume(this.#offer(held.inPlace(), held.start));
+    else if (!this.#read(eager)) return false;
+    this.#behind = this.speaker?.paused ?? false;
+    held.shrink();
+    return true;
+  }
+
+  /** True if the stream had bytes. */
+  #read(eager: boolean): boolean {
     const heldLength = this.speaker === undefined ? 0 : this.#held.length;
-    const length = this.#behind ? 0 : this.stream.read(input.bytes.subarray(heldLength), eager);
+    const length = this.stream.read(input.bytes.subarray(heldLength), eager);
     if (length === END_OF_STREAM) {
       this.#heardFin = true;
       this.speaker?.ended(this.stream.error);
     }
-    if (length <= 0 && !this.#behind) return false;
+    if (length <= 0) return false;
     this.#held.restore(input);
     input.length = heldLength + length;
-    let at = 0;
-    for (let size = 1; size > 0 && at < input.length; at += size) size = this.speaker?.take(input, at) ?? 0;
-    if (this.speaker !== undefined) this.#held.keep(input.bytes, at, input.length);
-    this.#behind = this.speaker?.paused ?? false;
-    this.#held.shrink();
+    const taken = this.#offer(input, 0);
+    if (this.speaker !== undefined) this.#held.keep(input.bytes, taken, input.length);
     return true;
+  }
+
+  /** Returns how many bytes the speaker took. */
+  #offer(frames: FrameBuffer, start: number): number {
+    let at = start;
+    for (let size = 1; size > 0 && at < frames.length; at += size) size = this.speaker?.take(frames, at) ?? 0;
+    return at - start;
   }
 
   /** True if there is more to send right now. */

@@ -1,3 +1,4 @@
+import { NEVER } from "../../base/timers.js";
 import type { Cause } from "../../core/causes.js";
 import { type ErrorStatus, type Failure, WcStatus } from "../../core/completion.js";
 import { completionError } from "../../core/explain.js";
@@ -16,6 +17,9 @@ import type { Terms } from "./terms.js";
 /** What a stream says when the peer has closed it with bytes unread, which is still just a peer that left. */
 const PEER_LEFT = [undefined, "ECONNRESET", "EPIPE"];
 
+/** A reader that is behind gives a sign of life for each so many milliseconds that it has kept the peer waiting. */
+const SIGN_OF_LIFE_MS = 2000;
+
 const incoming = new Fpdu();
 
 /** An open connection: MPA's framing and CRC around a QP's messages, and the ways in which it ends. */
@@ -27,6 +31,9 @@ export class Session implements Speaker {
   /** A listener must not send before it has had a frame (RFC 5044 7.1.2). */
   #maySend: boolean;
   #answersNext = false;
+  /** When it last ran out of receives, and how long it has been without any since its last sign of life. */
+  #pausedAt = NEVER;
+  #timePaused = 0;
   #failure: Error | undefined;
   /** The payload of the Terminate to send when it stops. */
   #lastWords: Uint8Array | undefined;
@@ -72,6 +79,7 @@ export class Session implements Speaker {
     if (input.length - at < size) return 0;
     const { counters } = this.qp;
     this.#maySend = true;
+    if (this.#pausedAt !== NEVER) this.#resume();
     if (this.terms.crc && fpduCrc(bytes, at, size) !== view.getInt32(at + size - CRC_SIZE, true)) {
       counters.icrc_err++;
       this.#refuse({
@@ -86,7 +94,7 @@ export class Session implements Speaker {
       this.#refuse({ kind: "badFrame", peer: this.pipe.peer, frame, code: TerminateCode.unspecifiedOperation });
     } else {
       const refused = this.#inbound.take(incoming, input);
-      if (refused?.kind === "unposted" && this.qp.waitsForReceives) this.paused = true;
+      if (refused?.kind === "unposted" && this.qp.waitsForReceives) this.#pause();
       else if (refused !== undefined) this.#refuse(refused, incoming, bytes);
     }
     if (this.paused) return 0;
@@ -171,6 +179,20 @@ export class Session implements Speaker {
     this.onEnd(this.#failure);
   }
 
+  #pause(): void {
+    this.paused = true;
+    this.#pausedAt = this.qp.device.timers.now;
+  }
+
+  /** Megabytes may lie between a sender and a slow reader, so TCP alone would make it look like one that has stopped. */
+  #resume(): void {
+    this.#timePaused += this.qp.device.timers.now - this.#pausedAt;
+    this.#pausedAt = NEVER;
+    if (this.#timePaused < SIGN_OF_LIFE_MS) return;
+    this.#timePaused = 0;
+    this.outbound.giveSignOfLife();
+  }
+
   #refuse(cause: Cause, culprit?: Fpdu, bytes?: Uint8Array): void {
     this.#note(WcStatus.flushed, { kind: "flushed", state: "error", because: cause });
     this.#lastWords = encodeTerminate(terminateCodeFor(cause), culprit, bytes);
@@ -192,7 +214,7 @@ export class Session implements Speaker {
   #terminateFrame(payload: Uint8Array): Uint8Array {
     const frame = new Fpdu().begin(RdmapOpcode.terminate, 1);
     frame.payloadLength = payload.length;
-    const buffer = new FrameBuffer(frame.size);
+    const buffer = new FrameBuffer(new Uint8Array(frame.size));
     frame.encode(buffer.view, 0);
     buffer.bytes.set(payload, frame.payloadAt);
     this.seal(frame, buffer);
