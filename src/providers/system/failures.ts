@@ -51,7 +51,7 @@ function refusalOf(sge: Segment, needed: number, pd: SystemPd): Refusal | undefi
 }
 
 /** Makes the device's check again, since we know every local region. */
-function findBadSge({ request, isReceive, pd }: Scene): Cause | undefined {
+export function findBadSge({ request, isReceive, pd }: Scene): Cause | undefined {
   const sinkRights = pd.device.attributes.capabilities.readNeedsRemoteWrite ? Access.remoteWrite : Access.localWrite;
   const needed = isReceive ? Access.localWrite : request.operation.fetches ? sinkRights : Access.none;
   const purpose = isReceive ? "a receive's SGE" : `the ${request.operation.name}'s SGE`;

@@ -17,7 +17,7 @@ import { batch } from "./batch.js";
 import { QpTypeCode } from "./constants.js";
 import type { SystemCq } from "./cq.js";
 import type { Subject } from "./device.js";
-import { diagnose, QP_EVENTS, type Scene } from "./failures.js";
+import { diagnose, findBadSge, QP_EVENTS, type Scene } from "./failures.js";
 import { attempt, release } from "./library.js";
 import type { SystemPd } from "./pd.js";
 import { PostedQueue } from "./posted-queue.js";
@@ -187,6 +187,9 @@ export class SystemQp extends Resource implements ProviderQp, Subject {
     const { status } = completion;
     const opcode = isReceive ? WcOpcode.recv : request.operation.completesAs;
     if (status === WcStatus.flushed) {
+      // rxe flushes a send with a bad SGE, and says no more.
+      const cause = isReceive || this.#state === "error" ? undefined : findBadSge(this.sceneOf(request, isReceive));
+      this.failure ??= cause && { status: WcStatus.localProtection, cause };
       completion.reset(opcode, 0, this.#flushed);
     } else if (status !== WcStatus.success) {
       const failure = diagnose(status, vendorError, this.sceneOf(request, isReceive, pd));

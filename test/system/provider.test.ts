@@ -1,0 +1,47 @@
+// The system provider on stock libibverbs, over the device of `softverbs run`. test/interop has it on Linux's drivers.
+import { existsSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { describe, expect, test } from "vitest";
+import { compileC, hasTools, run, scratchFolder, startProgram } from "../support/run.js";
+import { PLAIN, SCENARIOS } from "./support.js";
+
+const INDEX = new URL("../../dist/index.js", import.meta.url).href;
+
+async function passes(names: string[], wrapper: string[] = []) {
+  const { status, stdout, stderr } = await run([
+    ...wrapper,
+    process.execPath,
+    "--expose-gc",
+    SCENARIOS,
+    "rxe0",
+    ...names,
+  ]);
+  expect({ status, passed: stdout.trim().split("\n") }, stderr).toEqual({ status: 0, passed: names });
+}
+
+async function errorOfOpening(env = {}) {
+  const code = `import("${INDEX}").then((s) => s.openDevice({ device: "absent0" })).catch((e) => console.log(e.code, e.message))`;
+  return (await startProgram([process.execPath, "-e", code], { env }).result).stdout;
+}
+
+test("without libibverbs the package imports, and a system device says what to install", async () => {
+  const folder = scratchFolder();
+  writeFileSync(join(folder, "libibverbs.so.1"), "");
+  expect(await errorOfOpening({ LD_LIBRARY_PATH: folder })).toMatch(
+    /^ERR_RDMA_NO_LIBRARY .*apt install ibverbs-providers librdmacm1/,
+  );
+});
+
+describe.runIf(hasTools("cc", "/usr/include/infiniband/verbs.h", "rping"))("with rdma-core", () => {
+  test.skipIf(existsSync("/sys/class/infiniband"))("a machine with no device says how to get one", async () => {
+    expect(await errorOfOpening()).toMatch(/^ERR_RDMA_NO_DEVICE .*'absent0'.*rdma link add/);
+  });
+
+  test("devices are listed and chosen, buffers stay put, and nothing keeps Node busy or alive", () => passes(PLAIN));
+
+  test("an old kernel gets ibv_fork_init, and a post that the driver refuses completes with the reason", async () => {
+    const library = compileC(fileURLToPath(new URL("odd-system.c", import.meta.url)), ["-shared", "-fPIC"]);
+    await passes(["oldKernel", "refusedPost"], ["sh", "-c", `LD_PRELOAD="${library} $LD_PRELOAD" exec "$@"`, "sh"]);
+  });
+});

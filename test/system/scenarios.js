@@ -1,0 +1,209 @@
+// What only a system device has to get right. Each scenario prints its name when it has passed; then Node must exit.
+// usage: node --expose-gc scenarios.js DEVICE SCENARIO...
+import assert from "node:assert/strict";
+import { createHook, executionAsyncResource } from "node:async_hooks";
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Worker } from "node:worker_threads";
+import { Completions, connect, connectQp, forkStatus, listDevices, listen, openDevice, WcStatus } from "softverbs";
+
+const [device, ...wanted] = process.argv.slice(2);
+const SIZE = 100_000;
+const filled = (byte, length = SIZE) => new Uint8Array(length).fill(byte);
+
+async function connected(steps) {
+  const listener = await listen("rdma://0.0.0.0:0", { device });
+  const requests = listener[Symbol.asyncIterator]();
+  const accepted = requests.next().then(({ value }) => value.accept());
+  const [client, server] = await Promise.all([connect(listener.url, { device }), accepted]);
+  await listener.close();
+  await steps(client, server);
+  await Promise.all([client.close(), server.close()]);
+}
+
+/** The READ comes back only when the WRITE has landed, on any transport. */
+async function writeTo(client, region, byte) {
+  const source = client.pd.alloc(region.length);
+  source.bytes.fill(byte);
+  await client.write(source, region.remote);
+  await client.read(source, region.remote);
+}
+
+const SHARED = { remoteRead: true, remoteWrite: true };
+
+const SCENARIOS = {
+  async listing() {
+    const info = (await listDevices()).find(({ name }) => name === device);
+    for (const address of [undefined, ...info.addresses]) {
+      const opened = await openDevice({ device, address, transport: info.transport });
+      assert.equal(opened.address, address ?? info.addresses[0]);
+      assert.equal(opened.query().nodeGuid, info.nodeGuid);
+      await opened.close();
+    }
+    assert.match(info.addresses[0], /^(10|127)\./);
+  },
+
+  async refusals() {
+    const [{ transport, addresses }] = await listDevices();
+    const other = transport === "roce" ? "iwarp" : "roce";
+    await assert.rejects(openDevice({ device: "mlx5_9" }), {
+      code: "ERR_RDMA_NO_DEVICE",
+      message: RegExp(`'mlx5_9'; use ${device}`),
+    });
+    await assert.rejects(openDevice({ device, pcap: "x", faults: {} }), /own devices take faults and pcap/);
+    await assert.rejects(openDevice({ device, address: "203.0.113.1" }), { code: "ERR_RDMA_ADDRESS_NOT_LOCAL" });
+    await assert.rejects(
+      connect(`${other}://${addresses[0]}:1`, { device }),
+      RegExp(`speaks ${transport}, not ${other}.*rdma://`),
+    );
+  },
+
+  collection: () =>
+    connected(async (client, server) => {
+      const lend = () => {
+        const bytes = filled(1);
+        const { remote, length } = server.pd.regMr(bytes, SHARED);
+        return { remote, length, buffer: new WeakRef(bytes.buffer) };
+      };
+      const region = lend();
+      await sleep(0);
+      globalThis.gc();
+      await writeTo(client, region, 2);
+      assert.deepEqual(new Uint8Array(region.buffer.deref()), filled(2));
+    }),
+
+  transfer: () =>
+    connected(async (client, server) => {
+      for (const region of [server.pd.regMr(filled(1), SHARED), server.pd.alloc(SIZE, SHARED)]) {
+        const { buffer } = region.bytes;
+        const { port1 } = new MessageChannel();
+        const transfer = [buffer];
+        // Depending on its version, Node either copies such a buffer or throws.
+        for (const move of [
+          () => structuredClone(buffer, { transfer }),
+          () => port1.postMessage(buffer, transfer),
+          () => buffer.transfer(),
+        ]) {
+          await (async () => move())().catch(() => {});
+          assert.equal(buffer.byteLength, SIZE);
+        }
+        port1.close();
+        await writeTo(client, region, 3);
+        assert.deepEqual(region.bytes, filled(3));
+      }
+      assert.throws(
+        () => server.pd.regMr(new Uint8Array(new ArrayBuffer(8, { maxByteLength: 16 }))),
+        /resizable.*pd\.alloc/,
+      );
+    }),
+
+  fork: () =>
+    connected(async (client, server) => {
+      assert.equal(forkStatus(), "unneeded");
+      const region = server.pd.regMr(filled(1), SHARED);
+      assert.equal(String(execFileSync("echo", ["child"])), "child\n");
+      // The write that would give the parent a copy, and leave the device with the old pages.
+      region.bytes.fill(2);
+      await writeTo(client, region, 3);
+      assert.deepEqual(region.bytes, filled(3));
+    }),
+
+  idleness: () =>
+    connected(async (client, server) => {
+      await client.send(filled(1, 8));
+      await server.receive();
+      // A quiet spell, in which the only callback is that of the timer that ends it.
+      for (let callbacks; callbacks !== 1; ) {
+        callbacks = 0;
+        const hook = createHook({ before: () => executionAsyncResource() instanceof Promise || callbacks++ }).enable();
+        await sleep(100);
+        hook.disable();
+      }
+    }),
+
+  fairness: () =>
+    connected(async (client, server) => {
+      const { remote } = server.pd.alloc(8, SHARED);
+      let turned = false;
+      setImmediate(() => (turned = true));
+      await client.write(filled(1, 8), remote);
+      assert.ok(turned);
+    }),
+
+  explanation: () =>
+    connected(async (client, server) => {
+      const region = client.pd.alloc(64);
+      const cq = client.device.createCq();
+      const qp = client.pd.createQp({ sendCq: cq, recvCq: cq });
+      const listener = await listen("rdma://0.0.0.0:0", { device: server.device });
+      const accepted = listener[Symbol.asyncIterator]()
+        .next()
+        .then(({ value }) => value.accept());
+      await Promise.all([connectQp(listener.url, qp), accepted]);
+      const completions = new Completions();
+      qp.postSend(1, region, 60, 10);
+      while (cq.poll(completions) === 0) await cq.ready();
+      assert.match(completions.toError(0).message, /of 10 bytes ends 6 bytes past the end of MR \d+ \(64 bytes/);
+    }),
+
+  async worker() {
+    const code = `import(${JSON.stringify(import.meta.resolve("softverbs"))}).then(async ({ listen }) => {
+      const listener = await listen("rdma://0.0.0.0:7999", { device: "${device}" });
+      listener.device.allocPd().alloc(4096);
+      require("node:worker_threads").parentPort.postMessage("ready");
+    })`;
+    const worker = new Worker(code, { eval: true });
+    await once(worker, "message");
+    await assert.rejects(listen("rdma://0.0.0.0:7999", { device }), { code: "ERR_RDMA_ADDRESS_IN_USE" });
+    await worker.terminate();
+    await (await listen("rdma://0.0.0.0:7999", { device })).close();
+  },
+
+  /** Needs `ulimit -l 1024`, and no root. */
+  async memlock() {
+    const opened = await openDevice({ device });
+    const pd = opened.allocPd();
+    assert.throws(() => pd.alloc(2 << 20), { code: "ERR_RDMA_LIMIT", message: /only 1024 KiB.*ulimit -l unlimited/ });
+    assert.equal(pd.alloc(4096).length, 4096);
+    await opened.close();
+  },
+
+  /** Needs odd-system.c. */
+  oldKernel: () =>
+    connected(async (client, server) => {
+      assert.equal(forkStatus(), "enabled");
+      assert.throws(() => server.pd.regMr(filled(1)), /child process.*pd\.alloc/);
+      const region = server.pd.alloc(SIZE, SHARED);
+      assert.equal(String(execFileSync("echo", ["child"])), "child\n");
+      await writeTo(client, region, 3);
+      assert.deepEqual(region.bytes, filled(3));
+    }),
+
+  /** Needs odd-system.c. */
+  async refusedPost() {
+    const opened = await openDevice({ device });
+    const [pd, cq, completions] = [opened.allocPd(), opened.createCq(), new Completions()];
+    const qp = pd.createQp({ sendCq: cq, recvCq: cq });
+    const region = pd.alloc(64, SHARED);
+    qp.connect(qp.endpoint);
+    for (const length of [12, 13, 14]) assert.ok(qp.postWrite(length, region, 0, length, region.remote, 32));
+    await cq.ready();
+    assert.equal(cq.poll(completions), 3);
+    assert.deepEqual(
+      [0, 1, 2].map((index) => completions.id(index)),
+      [12, 13, 14],
+    );
+    assert.match(
+      completions.toError(1).message,
+      /WRITE of 13 bytes failed: the driver .* would not post it \(EINVAL\)/,
+    );
+    assert.equal(completions.status(2), WcStatus.flushed);
+    await opened.close();
+  },
+};
+
+for (const name of wanted) {
+  await SCENARIOS[name]();
+  console.log(name);
+}
