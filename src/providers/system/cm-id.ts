@@ -19,7 +19,7 @@ import { batch } from "./batch.js";
 import { parametersOf, toCmEvent, toEndpoint, toNativeParameters } from "./cm-events.js";
 import { CmEventCode, EventCode, PortSpaceCode } from "./constants.js";
 import type { SystemDevice } from "./device.js";
-import { attempt, errnoName, release, verbs } from "./library.js";
+import { attempt, errnoName, errnoOf, release, verbs } from "./library.js";
 import { changeFromCm } from "./qp-attributes.js";
 import { withZone } from "./survey.js";
 
@@ -77,7 +77,16 @@ export class SystemCmId extends Resource implements ProviderCmId {
     const text = address.isUnspecified
       ? String(address)
       : withZone(address, this.device.localAt(address).interfaceName);
-    this.#call(`bind to port ${port} of ${address}`, "bound", (library) => library.bind(this.handle, text, port));
+    this.#call(`bind to port ${port} of ${address}`, "bound", (library) => {
+      try {
+        library.bind(this.handle, text, port);
+      } catch (error) {
+        // The address is the device's, so this is how Linux says that a wildcard is in the way, or meets another.
+        throw errnoOf(error) === "EADDRNOTAVAIL" && port !== 0
+          ? Object.assign(error as Error, { code: "EADDRINUSE" })
+          : error;
+      }
+    });
     const servedBy = this.#learnAddresses() ?? this.device.name;
     if (servedBy === this.device.name) return;
     const message = `Linux gives connections at ${address} to ${servedBy}, not ${this.device.name}; use that device, or remove it`;
