@@ -6,6 +6,7 @@ import {
   countParser,
   type Parser,
   parseAddress,
+  parseDeviceName,
   parseMilliseconds,
   parseProbability,
   sizeParser,
@@ -15,7 +16,8 @@ import { printNote } from "./output.js";
 /** What {@link addDeviceFlags} adds to a command's options. */
 export interface DeviceFlags extends FaultOptions {
   readonly address?: string;
-  readonly transport?: DeviceOptions["transport"];
+  readonly transport?: "roce" | "iwarp";
+  readonly device?: string;
   readonly socketBuffer?: number;
   readonly pcap?: string;
 }
@@ -25,7 +27,8 @@ type Flag = readonly [syntax: string, description: string, parser: Parser<unknow
 const GROUPS: Record<string, readonly Flag[]> = {
   "Device options:": [
     ["--address <ip>", "the local address of the device", parseAddress],
-    ["--transport <name>", "the protocol on the wire: roce", choiceParser(["roce"])],
+    ["--transport <name>", "the protocol on the wire: roce (the default) or iwarp", choiceParser(["roce", "iwarp"])],
+    ["--device <name>", "use one of the system's devices, such as mlx5_0 or rxe0", parseDeviceName],
     ["--socket-buffer <size>", "the size to ask for in each socket buffer", sizeParser(4096, 2 ** 29)],
     ["--pcap <file>", "capture the device's packets, for Wireshark", String],
   ],
@@ -39,11 +42,35 @@ const GROUPS: Record<string, readonly Flag[]> = {
   ],
 };
 
-/** Adds the flags of every command that opens a device. */
-export function addDeviceFlags(command: Command): Command {
+const FAULTS = ["drop", "duplicate", "reorder", "corrupt", "delay", "seed"] as const;
+
+/** Flags that cannot apply, and why. */
+type Misfits = readonly (readonly [names: readonly (keyof DeviceFlags)[], reason: string])[];
+
+const IWARP_MISFITS: Misfits = [
+  [FAULTS, "faults befall packets, and TCP hides those; try tc netem"],
+  [["socketBuffer"], "the kernel sizes TCP's buffers"],
+];
+
+const SYSTEM_MISFITS: Misfits = [
+  [["transport"], "a system device has its own"],
+  [[...FAULTS, "socketBuffer", "pcap"], "a system device's packets never pass through softverbs"],
+];
+
+function refuseMisfits(flags: DeviceFlags, command: Command, choice: string, misfits: Misfits): void {
+  for (const [names, reason] of misfits) {
+    const given = names.find((name) => flags[name] !== undefined);
+    const option = command.options.find((candidate) => candidate.attributeName() === given);
+    if (option !== undefined) command.error(`Leave out ${option.long} with ${choice}: ${reason}`);
+  }
+}
+
+/** Adds the flags of every command that opens a device. The help leaves out those named in `hidden`. */
+export function addDeviceFlags(command: Command, hidden: readonly (keyof DeviceFlags)[] = []): Command {
   for (const [group, flags] of Object.entries(GROUPS)) {
     for (const [syntax, description, parser] of flags) {
-      command.addOption(new Option(syntax, description).argParser(parser).helpGroup(group));
+      const option = new Option(syntax, description).argParser(parser).helpGroup(group);
+      command.addOption(option.hideHelp(hidden.some((name) => name === option.attributeName())));
     }
   }
   return command;
@@ -55,10 +82,12 @@ function chooseSeed(): number {
   return seed;
 }
 
-/** If the flags ask for random faults and give no seed, it chooses one and says so. */
-export function toDeviceOptions(flags: DeviceFlags): DeviceOptions {
-  const { address, transport, socketBuffer, pcap, drop, duplicate, reorder, corrupt, delay } = flags;
+/** Flags that cannot apply are wrong usage. If they ask for random faults and give no seed, it chooses one and says so. */
+export function toDeviceOptions(flags: DeviceFlags, command: Command): DeviceOptions {
+  const { address, transport, device, socketBuffer, pcap, drop, duplicate, reorder, corrupt, delay } = flags;
+  if (device !== undefined) refuseMisfits(flags, command, "--device", SYSTEM_MISFITS);
+  if (transport === "iwarp") refuseMisfits(flags, command, "--transport iwarp", IWARP_MISFITS);
   const seed = flags.seed ?? (drop || duplicate || reorder || corrupt ? chooseSeed() : undefined);
   const faults = seed !== undefined || delay ? { drop, duplicate, reorder, corrupt, delay, seed } : undefined;
-  return { address, transport, socketBufferSize: socketBuffer, pcap, faults };
+  return { address, transport, device, socketBufferSize: socketBuffer, pcap, faults };
 }

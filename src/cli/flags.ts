@@ -83,6 +83,13 @@ export function parseHost(text: string): string {
   throw new InvalidArgumentError("Give an IP address or a host name alone; a port goes in --port.");
 }
 
+/** The name of a system device. */
+export function parseDeviceName(text: string): string {
+  const name = text.trim();
+  if (/^[!-~]{1,63}$/.test(name)) return name;
+  throw new InvalidArgumentError("Give a name that `softverbs doctor` or ibv_devices lists, such as mlx5_0.");
+}
+
 /** One of `choices`, in any case. */
 export function choiceParser<const Choice extends string>(choices: readonly Choice[]): Parser<Choice> {
   return (text) => {

@@ -30,3 +30,8 @@ export function formatSize(bytes: number): string {
 export function formatHostPort(host: string, port: number): string {
   return `${host.includes(":") ? `[${host}]` : host}:${port}`;
 }
+
+/** A URL that leaves the transport to the device. */
+export function formatUrl(host: string, port: number): string {
+  return `rdma://${formatHostPort(host, port)}`;
+}

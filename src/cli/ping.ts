@@ -6,7 +6,6 @@ import { countParser, parseDuration, parseHost, parsePort, sizeParser } from "./
 const DEFAULT_PORT = 7174;
 const DEFAULT_SIZE = 64;
 const MAX_SIZE = 64 * 2 ** 20;
-const DEFAULT_HOST = "127.0.0.1";
 
 interface PingFlags extends DeviceFlags {
   readonly listen?: boolean;
@@ -21,10 +20,12 @@ async function ping(host: string | undefined, flags: PingFlags, command: Command
   if (listen && host !== undefined && address !== undefined && host !== address) {
     command.error("With --listen, HOST and --address both say where to listen; give only one");
   }
-  const plan = { port, count: count ?? Number.POSITIVE_INFINITY, device: toDeviceOptions(flags) };
+  const plan = { port, count: count ?? Number.POSITIVE_INFINITY, device: toDeviceOptions(flags, command) };
   const { runClient, runServer } = await import("./rping-session.js");
-  if (listen) await runServer({ ...plan, host: host ?? address ?? DEFAULT_HOST, size: size ?? MAX_SIZE });
-  else await runClient({ ...plan, host: host ?? DEFAULT_HOST, size: size ?? DEFAULT_SIZE }, interval);
+  const { defaultHost } = await import("./devices.js");
+  host ??= (listen ? address : undefined) ?? (await defaultHost(plan.device));
+  if (listen) await runServer({ ...plan, host, size: size ?? MAX_SIZE });
+  else await runClient({ ...plan, host, size: size ?? DEFAULT_SIZE }, interval);
 }
 
 export function addPingCommand(program: Command): void {
@@ -33,15 +34,15 @@ export function addPingCommand(program: Command): void {
     .summary("check a connection, with softverbs or rping at the other end")
     .description(
       "Check a connection in rping's protocol: the server READs a text and WRITEs it back, and the client checks " +
-        "every byte. The other end may be softverbs, or rping on any RoCEv2 device.",
+        "every byte. The other end may be softverbs, or rping on any RoCEv2 or iWARP device.",
     )
     .argument(
       "[host]",
-      `where a server listens, or with --listen, where to listen (default: ${DEFAULT_HOST})`,
+      "where a server listens, or with --listen, where to listen (default: 127.0.0.1, or the --device's address)",
       parseHost,
     )
     .option("--listen", "wait for one client, serve it and exit")
-    .option("--port <n>", "the server's RDMA port", parsePort, DEFAULT_PORT)
+    .option("--port <n>", "the server's RDMA port, which on iWARP is a TCP port", parsePort, DEFAULT_PORT)
     .option("--count <n>", "stop after this many rounds (default: at Ctrl-C)", countParser(1))
     .option(
       "--size <size>",

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Connection, connect, type DeviceOptions, isRdmaError, listen } from "../index.js";
-import { formatCount, formatHostPort, printNote, printResult } from "./output.js";
+import { formatCount, formatHostPort, formatUrl, printNote, printResult } from "./output.js";
 import { echo, ping, type Round } from "./rping.js";
 
 export interface PingPlan {
@@ -51,17 +51,15 @@ function interruption(): AbortSignal {
   return controller.signal;
 }
 
-function urlOf({ host, port, device }: PingPlan): string {
-  return `${device.transport ?? "roce"}://${formatHostPort(host, port)}`;
-}
-
 /** `interval` is the pause between rounds, in seconds. */
 export async function runClient(plan: PingPlan, interval: number): Promise<void> {
   const signal = interruption();
   const noEcho = new Error(`Interrupted before ${formatHostPort(plan.host, plan.port)} had answered`);
-  await using connection = await connect(urlOf(plan), { ...plan.device, ...CONNECTION_OPTIONS, signal }).catch(
-    (error) => Promise.reject(signal.aborted ? noEcho : error),
-  );
+  await using connection = await connect(formatUrl(plan.host, plan.port), {
+    ...plan.device,
+    ...CONNECTION_OPTIONS,
+    signal,
+  }).catch((error) => Promise.reject(signal.aborted ? noEcho : error));
   using report = new Report(connection);
   try {
     for await (const round of ping(connection, plan.size, signal)) {
@@ -81,7 +79,11 @@ export async function runClient(plan: PingPlan, interval: number): Promise<void>
 }
 
 async function acceptOne(plan: PingPlan, signal: AbortSignal): Promise<Connection> {
-  await using listener = await listen(urlOf(plan), { ...plan.device, ...CONNECTION_OPTIONS, signal });
+  await using listener = await listen(formatUrl(plan.host, plan.port), {
+    ...plan.device,
+    ...CONNECTION_OPTIONS,
+    signal,
+  });
   printNote(`Listening on ${formatHostPort(listener.address, listener.port)}`);
   for await (const request of listener) return await request.accept({ signal });
   throw signal.reason;

@@ -102,7 +102,7 @@ export async function* echo(connection: Connection, limits: EchoLimits, signal: 
     }
     if (buffer?.length !== size) {
       buffer?.close();
-      buffer = connection.pd.alloc(size);
+      buffer = connection.pd.alloc(size, { remoteWrite: connection.device.query().capabilities.readNeedsRemoteWrite });
     }
     await connection.read(buffer, text, { signal });
     tell(connection, GO_AHEAD, signal);

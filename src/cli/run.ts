@@ -59,10 +59,16 @@ function dieOf(signal: NodeJS.Signals): void {
   process.kill(process.pid, signal);
 }
 
-async function run(argv: string[], flags: RunFlags): Promise<void> {
+async function run(argv: string[], flags: RunFlags, command: Command): Promise<void> {
+  if (flags.device !== undefined) {
+    command.error("run makes a device, which --name names; to use one of the system's, start the command without run");
+  }
+  if (flags.transport === "iwarp") {
+    command.error("run's device is RoCEv2 only; for iWARP use perf, ping or the library, or Linux's siw");
+  }
   const fds = inheritedFds();
   const { launch } = await import("../linux/run/launch.js");
-  const { address, socketBufferSize, faults, pcap } = toDeviceOptions(flags);
+  const { address, socketBufferSize, faults, pcap } = toDeviceOptions(flags, command);
   const settings = {
     name: flags.name,
     quiet: flags.quiet ?? false,
@@ -94,5 +100,5 @@ export function addRunCommand(program: Command): void {
     .option("--quiet", "print no warnings or explanations")
     .passThroughOptions()
     .action(run);
-  addDeviceFlags(command);
+  addDeviceFlags(command, ["transport", "device"]);
 }

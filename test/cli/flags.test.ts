@@ -78,7 +78,11 @@ describeParser("addresses", parseAddress, { "127.0.0.2": "127.0.0.2", "[::1]": "
 test("the device flags become a device's options", () => {
   const flags = ["--address", "[::1]", "--transport", "RoCE", "--socket-buffer", "208KiB"];
   const command = addDeviceFlags(new Command()).parse(flags, { from: "user" });
-  expect(toDeviceOptions(command.opts())).toEqual({ address: "::1", transport: "roce", socketBufferSize: 212_992 });
+  expect(toDeviceOptions(command.opts(), command)).toEqual({
+    address: "::1",
+    transport: "roce",
+    socketBufferSize: 212_992,
+  });
 });
 
 test("a probability is a fraction or a percentage, and a bare number that may mean either is refused", () => {

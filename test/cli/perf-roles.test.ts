@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { Driver } from "../../src/cli/perf/driver.js";
 import { Rig } from "../../src/cli/perf/rig.js";
 import { createInitiator, createTarget } from "../../src/cli/perf/roles.js";
+import { connectByHand, offerOf } from "../../src/cli/perf/wiring.js";
 import { openDevice } from "../../src/index.js";
 
 const COUNT = 20;
@@ -13,8 +14,10 @@ async function play(changes, meddle = (_client, _server) => {}, counted = COUNT)
   await using far = await openDevice();
   const client = new Rig(near, terms, "client");
   const server = new Rig(far, terms, "server");
-  const initiator = createInitiator(client, client.connect(server.offer, far.address), () => {});
-  const target = createTarget(server, server.connect(client.offer, near.address));
+  connectByHand(client, offerOf(server), far.address);
+  connectByHand(server, offerOf(client), near.address);
+  const initiator = createInitiator(client, server.region.remote, () => {});
+  const target = createTarget(server, client.region.remote);
   const drivers = [client, server].map((rig, side) => {
     const role = [initiator, target][side];
     const meddling =
@@ -23,7 +26,7 @@ async function play(changes, meddle = (_client, _server) => {}, counted = COUNT)
         meddle(client, server);
         return step.apply(role, args);
       };
-    return new Driver(rig.cq, { passive: false, complete: meddling(role.complete), advance: meddling(role.advance) });
+    return new Driver(rig, { passive: false, complete: meddling(role.complete), advance: meddling(role.advance) });
   });
   initiator.limit = COUNT;
   const stop = new AbortController();

@@ -30,6 +30,11 @@ test("a missing fast path or tool has a cure, and is no failure", async () => {
 });
 
 test("without the addon it fails, and still tries the rest", async () => {
-  const checks = { addon: { status: "failed" }, transfer: { status: "skipped" }, "/proc/self/mem": { status: "ok" } };
+  const checks = {
+    addon: { status: "failed" },
+    transfer: { status: "skipped" },
+    "iWARP transfer": { status: "ok" },
+    "/proc/self/mem": { status: "ok" },
+  };
   expect(await doctor({ SOFTVERBS_DISABLE: "addon" })).toMatchObject({ status: 1, ok: false, checks });
 });

@@ -1,5 +1,6 @@
 // What `softverbs doctor` looks for, and the cure for each thing that is missing.
 import { fileURLToPath } from "node:url";
+import { listDevices } from "../../index.js";
 import { hasRxeProvider } from "../../linux/run/preflight.js";
 import { addon } from "../../native/addon.js";
 import { CRC32_FAST_PATH } from "../../native/crc32.js";
@@ -8,7 +9,16 @@ import { preloadPath } from "../../native/preload.js";
 import { UdpSocket } from "../../native/udp.js";
 import { ROCE_PORT } from "../../wire/packet-batch.js";
 import { formatSize } from "../output.js";
-import { locate, TRANSFER_SIZE, tryLoading, tryProcessMemory, tryProgram, tryTransfer, tryUdp } from "./trials.js";
+import {
+  locate,
+  TRANSFER_SIZE,
+  tryIwarpTransfer,
+  tryLoading,
+  tryProcessMemory,
+  tryProgram,
+  tryTransfer,
+  tryUdp,
+} from "./trials.js";
 
 const CLI = fileURLToPath(new URL("../main.js", import.meta.url));
 const WANTED_BUFFER = 4 * 2 ** 20;
@@ -57,7 +67,7 @@ function deviceChecks(): Check[] {
       name: "addon",
       essential: true,
       attempt() {
-        insist(addon, "it is not loaded, so only simulated devices work");
+        insist(addon, "it is not loaded, so only iWARP and simulated devices work");
         return "it is loaded";
       },
       cure: unlessDisabled("addon", REBUILD),
@@ -111,6 +121,25 @@ function deviceChecks(): Check[] {
     },
   ];
 }
+
+const PROVIDER_CHECKS: readonly Check[] = [
+  {
+    name: "iWARP transfer",
+    essential: true,
+    attempt: () => tryIwarpTransfer().then(() => `a READ of ${formatSize(TRANSFER_SIZE)} over TCP arrived intact`),
+    cure: "bring loopback up (`ip link set lo up`), and allow TCP on it",
+  },
+  {
+    name: "system devices",
+    needs: ["addon"],
+    async attempt() {
+      const devices = await listDevices();
+      insist(devices.length > 0, "there are none, which matters only to --device");
+      return devices.map(({ name, transport }) => `${name} (${transport})`).join(", ");
+    },
+    cure: "to use --device, install rdma-core, and load a NIC's driver or, as root, `rdma link add rxe0 type rxe netdev eth0`",
+  },
+];
 
 const RUN_CHECKS: readonly Check[] = [
   {
@@ -171,6 +200,7 @@ async function perform(check: Check, earlier: readonly Finding[]): Promise<Findi
 
 export async function examine(): Promise<Finding[]> {
   const findings: Finding[] = [];
-  for (const check of [...deviceChecks(), ...RUN_CHECKS]) findings.push(await perform(check, findings));
+  for (const check of [...deviceChecks(), ...PROVIDER_CHECKS, ...RUN_CHECKS])
+    findings.push(await perform(check, findings));
   return findings;
 }

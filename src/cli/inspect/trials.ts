@@ -5,7 +5,16 @@ import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import { closeSync, openSync, readFileSync, readSync, writeSync } from "node:fs";
 import { isIPv6 } from "node:net";
-import { Completions, type Device, openDevice, WcStatus } from "../../index.js";
+import {
+  Completions,
+  type Connection,
+  connect,
+  type Device,
+  listen,
+  type MemoryRegion,
+  openDevice,
+  WcStatus,
+} from "../../index.js";
 
 const PATIENCE_MILLISECONDS = 20_000;
 export const TRANSFER_SIZE = 2 ** 20;
@@ -21,6 +30,10 @@ export async function tryUdp(address: string, port: number): Promise<void> {
   } finally {
     socket.close();
   }
+}
+
+function checkArrival(from: MemoryRegion, to: MemoryRegion): void {
+  if (Buffer.compare(from.bytes, to.bytes) !== 0) throw new Error("the bytes that arrived are not those sent");
 }
 
 function createEnd(device: Device) {
@@ -42,8 +55,26 @@ export async function tryTransfer(): Promise<readonly string[]> {
   const signal = AbortSignal.timeout(PATIENCE_MILLISECONDS);
   while (from.cq.poll(completions) === 0) await from.cq.ready({ signal });
   if (completions.status(0) !== WcStatus.success) throw completions.toError(0);
-  if (Buffer.compare(from.mr.bytes, to.mr.bytes) !== 0) throw new Error("the bytes that arrived are not those sent");
+  checkArrival(from.mr, to.mr);
   return sender.queryPort().fastPaths;
+}
+
+/** Has one end of an iWARP connection READ the other's memory. */
+export async function tryIwarpTransfer(): Promise<void> {
+  const signal = AbortSignal.timeout(PATIENCE_MILLISECONDS);
+  await using listener = await listen("iwarp://127.0.0.1:0", { signal });
+  const accept = async (): Promise<Connection> => {
+    for await (const request of listener) return await request.accept({ signal });
+    throw signal.reason;
+  };
+  await using device = await openDevice({ transport: "iwarp" });
+  const [client, accepted] = await Promise.all([connect(listener.url, { device, signal }), accept()]);
+  await using server = accepted;
+  const from = server.pd.alloc(TRANSFER_SIZE, { remoteRead: true });
+  const to = client.pd.alloc(TRANSFER_SIZE);
+  randomFillSync(from.bytes);
+  await client.read(to, from.remote, { signal });
+  checkArrival(from, to);
 }
 
 /** Returns what the program printed. */

@@ -8,6 +8,7 @@ import {
   MAX_SIZE,
   OPERATIONS,
   type Operation,
+  obstacleTo,
   PATH_MTUS,
   type Terms,
 } from "./terms.js";
@@ -47,14 +48,18 @@ async function perf(op: Operation, host: string | undefined, flags: PerfFlags, c
   if (flags.listen && host !== undefined && flags.address !== undefined && host !== flags.address) {
     command.error("With --listen, HOST and --address both say where to listen; give only one");
   }
-  if (!flags.listen && host === undefined && flags.address?.includes(":")) {
+  const isOurRoce = flags.device === undefined && flags.transport !== "iwarp";
+  if (isOurRoce && !flags.listen && host === undefined && flags.address?.includes(":")) {
     command.error(
       `Only one process can own the RoCE port of ${flags.address}, and perf needs two. ` +
         "Leave out --address, or start a peer with --listen on a second IPv6 address",
     );
   }
   const extent = { count, seconds: duration ?? (count === undefined ? DEFAULT_SECONDS : undefined) };
-  const device = toDeviceOptions(flags);
+  const device = toDeviceOptions(flags, command);
+  const { attributesOf } = await import("../devices.js");
+  const obstacle = isOurRoce ? undefined : obstacleTo(terms, await attributesOf(device));
+  if (obstacle !== undefined) command.error(obstacle);
   const { run } = await import("./run.js");
   await run({ terms, extent, host, port, listen: flags.listen ?? false, device, json });
 }
@@ -70,7 +75,7 @@ export function addPerfCommand(program: Command): void {
     .argument("<operation>", OPERATIONS.join(", "), choiceParser(OPERATIONS))
     .argument("[host]", "where a peer listens, or with --listen, where to listen", parseHost)
     .option("--listen", "wait for one client, serve it and exit")
-    .option("--port <n>", "the port of the control connection", parsePort, DEFAULT_PORT)
+    .option("--port <n>", "the server's RDMA port, which on iWARP is a TCP port", parsePort, DEFAULT_PORT)
     .option("--size <size>", "bytes in a message (default: 64KiB; 8 for atomic and --latency)", sizeParser(0, MAX_SIZE))
     .option("--duration <time>", `seconds to measure for (default: ${DEFAULT_SECONDS})`, parseDuration)
     .option("--count <n>", "stop after this many messages, with no warm-up", countParser(1))

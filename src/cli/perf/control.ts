@@ -1,11 +1,11 @@
 import { type Connection, type ConnectionOptions, type Device, isRdmaError } from "../../index.js";
+import { formatUrl } from "../output.js";
 import { decode, encode, type Message, type MessageType } from "./messages.js";
 
+/** A message ends with its first chunk that is shorter than this. */
 const CHUNK_SIZE = 32 * 1024;
 /** Room for the endpoints of as many QPs as a test can have. */
 const MAX_CHUNKS = 256;
-/** The immediate data of every chunk of a message but its last. */
-const MORE = 1;
 /** How long a failure's reason gets to reach the peer. */
 const LAST_WORDS_MS = 2000;
 
@@ -22,13 +22,18 @@ export interface Expectation<Type extends MessageType> {
 /** The connection over which the two ends arrange a test. The test's own QPs are on its device. */
 export class Control {
   readonly device: Device;
+  readonly address: string;
   readonly peerAddress: string;
+  /** At the client, where the server listens. */
+  readonly peerUrl: string;
   readonly #connection: Connection;
 
   private constructor(connection: Connection) {
     this.#connection = connection;
     this.device = connection.device;
+    this.address = connection.localAddress;
     this.peerAddress = connection.remoteAddress;
+    this.peerUrl = formatUrl(connection.remoteAddress, connection.remotePort);
   }
 
   /** Runs one end of a test and closes the connection. If the test fails, the peer is told why. */
@@ -47,10 +52,8 @@ export class Control {
   async send<Type extends MessageType>(type: Type, body: Message<Type>, signal?: AbortSignal): Promise<void> {
     const bytes = encode(type, body);
     const sends: Promise<void>[] = [];
-    for (let start = 0; start < bytes.length; start += CHUNK_SIZE) {
-      const end = start + CHUNK_SIZE;
-      const immediate = end < bytes.length ? MORE : undefined;
-      sends.push(this.#connection.send(bytes.subarray(start, end), { immediate, signal }));
+    for (let start = 0; start <= bytes.length; start += CHUNK_SIZE) {
+      sends.push(this.#connection.send(bytes.subarray(start, start + CHUNK_SIZE), { signal }));
     }
     await Promise.allSettled(sends);
   }
@@ -58,9 +61,9 @@ export class Control {
   async receive<Type extends MessageType>(type: Type): Promise<Message<Type>> {
     const chunks: Uint8Array[] = [];
     while (chunks.length < MAX_CHUNKS) {
-      const { data, immediate } = await this.#connection.receive();
+      const { data } = await this.#connection.receive();
       chunks.push(data);
-      if (immediate !== MORE) return decode(type, Buffer.concat(chunks));
+      if (data.length < CHUNK_SIZE) return decode(type, Buffer.concat(chunks));
     }
     throw new Error("The peer sent a control message longer than any of perf's; run the same version at both ends");
   }

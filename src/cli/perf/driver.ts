@@ -1,6 +1,8 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { type CompletionQueue, Completions, WcStatus } from "../../index.js";
+import type { Engine } from "./engine.js";
 import { Patience } from "./patience.js";
+import type { Rig } from "./rig.js";
 import type { Role } from "./role.js";
 
 /** How often the event loop gets a turn, for control messages and the progress bar. */
@@ -14,13 +16,18 @@ export class Driver {
   readonly #role: Role;
   readonly #completions = new Completions(256);
   readonly #patience: Patience;
+  readonly #engine: Engine;
+  readonly #maySleep: boolean;
   #wake = (): void => {};
   #armed = false;
 
-  constructor(cq: CompletionQueue, role: Role) {
+  constructor({ cq, engine, terms }: Rig, role: Role) {
     this.#cq = cq;
     this.#role = role;
-    this.#patience = new Patience(role.passive);
+    this.#engine = engine;
+    this.#patience = new Patience(role.passive && engine === "poll");
+    // Nothing wakes the process when a system device places a WRITE.
+    this.#maySleep = !(engine === "system" && terms.op === "write" && terms.latency);
   }
 
   /** Runs until `isDone`, which is given the time, says so. Rejects with the reason of `signal` or the first failure. */
@@ -54,7 +61,8 @@ export class Driver {
       const now = performance.now();
       if (isDone(now)) return "done";
       if (completed || advanced) this.#patience.foundWork();
-      else if (this.#patience.hasRunOut(now)) return "sleep";
+      else if (this.#maySleep && this.#patience.hasRunOut(now)) return "sleep";
+      else if (this.#engine === "eventLoop") return "turn";
       if (now - start >= TURN_MS) return "turn";
     }
   }

@@ -1,5 +1,6 @@
 import { createHistogram, type Histogram } from "node:perf_hooks";
 import type { RemoteRegion } from "../../index.js";
+import { Barrier } from "./barrier.js";
 import { Driver } from "./driver.js";
 import type { Measurement } from "./messages.js";
 import { showProgress } from "./progress.js";
@@ -16,6 +17,7 @@ export class Meter {
   readonly #rig: Rig;
   readonly #nanoseconds = createHistogram();
   readonly #initiator: Initiator;
+  readonly #barrier: Barrier | undefined;
   readonly #driver: Driver;
 
   constructor(rig: Rig, remote: RemoteRegion) {
@@ -23,11 +25,14 @@ export class Meter {
     this.#initiator = createInitiator(rig, remote, (milliseconds) => {
       this.#nanoseconds.record(Math.max(1, Math.round(milliseconds * 1e6)));
     });
-    this.#driver = new Driver(rig.cq, this.#initiator);
+    this.#barrier = rig.capabilities.acknowledged ? undefined : new Barrier(rig, remote, this.#initiator);
+    this.#driver = new Driver(rig, this.#barrier ?? this.#initiator);
   }
 
   async measure(extent: Extent, signal: AbortSignal): Promise<Measurement> {
     const { terms } = this.#rig;
+    // On iWARP the accepting side may be unable to send until it has received (RFC 5044, 7.1.2).
+    await this.#passBarrier(signal);
     if (extent.count === undefined) {
       await this.#run({ seconds: Math.min(WARM_UP_SECONDS, extent.seconds ?? WARM_UP_SECONDS) }, signal);
       this.#nanoseconds.reset();
@@ -40,7 +45,7 @@ export class Meter {
     return { messages: finished(), warmUpMessages, seconds, latencyMicros };
   }
 
-  /** Starts at least one message, and returns how many seconds it took until the last had finished. */
+  /** Starts at least one message, and returns how many seconds it took until the last had arrived. */
   async #run({ count = Infinity, seconds = Infinity }: Extent, signal: AbortSignal): Promise<number> {
     const initiator = this.#initiator;
     const first = initiator.started;
@@ -51,7 +56,15 @@ export class Meter {
       if (now >= deadline) initiator.limit = Math.max(initiator.started, first + 1);
       return initiator.finished === initiator.limit;
     }, signal);
+    await this.#passBarrier(signal);
     return (performance.now() - start) / 1000;
+  }
+
+  async #passBarrier(signal: AbortSignal): Promise<void> {
+    const barrier = this.#barrier;
+    if (barrier === undefined) return;
+    barrier.raise();
+    await this.#driver.run(() => barrier.isPassed, signal);
   }
 }
 

@@ -21,13 +21,17 @@ const terms = v.pipe(
   v.check(({ op, size, latency }) => op !== "write" || !latency || size > 0, "An empty WRITE cannot be timed"),
 );
 
+const endpoint = v.object({ address: v.pipe(v.string(), v.ip()), qpNum: uint24, psn: uint24, pathMtu: mtu });
+
 /** What one end must know of the other's rig. */
 const offer = v.object({
   pid: integer(0),
-  endpoints: v.pipe(
-    v.array(v.object({ address: v.pipe(v.string(), v.ip()), qpNum: uint24, psn: uint24, pathMtu: mtu })),
-    v.maxLength(MAX_QPS),
-  ),
+  /** The name of a system device. */
+  device: v.optional(v.pipe(v.string(), v.regex(/^[!-~]{1,63}$/))),
+  /** From a device that can connect QPs by hand. */
+  endpoints: v.optional(v.pipe(v.array(endpoint), v.maxLength(MAX_QPS))),
+  /** The private data by which it will know the peer's QPs, if they come through the connection manager. */
+  ticket: v.pipe(v.string(), v.hexadecimal(), v.length(32)),
   region: v.pipe(v.string(), v.base64()),
 });
 

@@ -1,6 +1,7 @@
 // The second process of a perf that was given no peer. Its client does all the reporting.
 
 import { type DeviceOptions, listen, openDevice } from "../../index.js";
+import { formatUrl } from "../output.js";
 import { CONTROL_OPTIONS } from "./control.js";
 import type { PeerNews } from "./own-peer.js";
 import { serveOne } from "./server.js";
@@ -16,7 +17,7 @@ if (!process.connected) process.exit();
 try {
   const options: DeviceOptions = JSON.parse(process.argv[2]);
   const device = await openDevice(options);
-  const listener = await listen(`${device.query().transport}://${device.address}:0`, { device, ...CONTROL_OPTIONS });
+  const listener = await listen(formatUrl(device.address, 0), { device, ...CONTROL_OPTIONS });
   tell({ url: listener.url });
   await serveOne(listener, false);
 } catch (error) {

@@ -1,18 +1,25 @@
 import humanFormat from "human-format";
-import type { PathMtu } from "../../index.js";
+import type { DeviceAttributes, PathMtu } from "../../index.js";
 import { formatCount, formatSize } from "../output.js";
-import type { Measurement } from "./messages.js";
+import type { Measurement, Offer } from "./messages.js";
 import type { Rig } from "./rig.js";
 import { isPingPong, type Operation } from "./terms.js";
 
 export interface Party {
   readonly address: string;
   readonly pid: number;
+  /** The name of a system device. */
+  readonly device?: string;
+}
+
+export function partyOf(address: string, { pid, device }: Offer): Party {
+  return { address, pid, device };
 }
 
 /** What `--json` prints. */
 export interface Report extends Measurement {
   readonly op: Operation;
+  readonly transport: DeviceAttributes["transport"];
   readonly size: number;
   readonly qps: number;
   /** The most messages that were in flight, over all QPs. */
@@ -20,7 +27,7 @@ export interface Report extends Measurement {
   readonly mtu: PathMtu | undefined;
   readonly bytesPerSecond: number;
   readonly messagesPerSecond: number;
-  /** Packets sent again, by both ends together. */
+  /** Packets that our RoCE sent again, at both ends together. Those of TCP and of system devices are not known. */
   readonly retransmits: number;
   readonly verified: boolean;
   readonly client: Party;
@@ -34,6 +41,8 @@ const NAMES: Record<Operation, string> = {
   atomic: "Atomic fetch-and-add",
 };
 
+const TRANSPORTS: Record<Report["transport"], string> = { roce: "RoCEv2", iwarp: "iWARP", infiniband: "InfiniBand" };
+
 export function createReport(
   rig: Rig,
   measurement: Measurement,
@@ -41,12 +50,14 @@ export function createReport(
 ): Report {
   const { op, size, qps, verify } = rig.terms;
   const messagesPerSecond = measurement.messages / measurement.seconds;
+  const { transport } = rig.pd.device.query();
   return {
     op,
+    transport,
     size,
     qps,
     inFlight: Math.min(rig.plan.window, measurement.messages),
-    mtu: rig.qps[0].query().pathMtu,
+    mtu: transport === "iwarp" ? undefined : rig.qps[0].query().pathMtu,
     bytesPerSecond: messagesPerSecond * size,
     messagesPerSecond,
     ...measurement,
@@ -59,8 +70,8 @@ export function formatBandwidth(bytesPerSecond: number): string {
   return humanFormat(Math.round(bytesPerSecond), { unit: "B/s" });
 }
 
-function formatParty({ address, pid }: Party): string {
-  return `process ${pid} at ${address}`;
+function formatParty({ address, pid, device }: Party): string {
+  return `process ${pid} at ${address}${device === undefined ? "" : ` on ${device}`}`;
 }
 
 function speedRows({ op, bytesPerSecond, messagesPerSecond, latencyMicros }: Report): string[][] {
@@ -78,16 +89,22 @@ function speedRows({ op, bytesPerSecond, messagesPerSecond, latencyMicros }: Rep
 }
 
 export function formatReport(report: Report): string {
-  const { op, size, qps, inFlight, mtu, messages, seconds } = report;
+  const { op, transport, size, qps, inFlight, mtu, messages, seconds, client, server } = report;
   const time = humanFormat(seconds, { unit: "s", ...(seconds >= 1 && { prefix: "" }) });
+  const setup = `${formatCount(qps, "queue pair")}, ${formatCount(inFlight, "message")} in flight`;
+  const knowsRetransmits = transport === "roce" && (client.device === undefined || server.device === undefined);
   const rows = [
-    ["Client", formatParty(report.client)],
-    ["Server", formatParty(report.server)],
-    ["Setup", `${formatCount(qps, "queue pair")}, ${formatCount(inFlight, "message")} in flight, MTU ${mtu}`],
+    ["Client", formatParty(client)],
+    ["Server", formatParty(server)],
+    ["Setup", mtu === undefined ? setup : `${setup}, MTU ${mtu}`],
     ["Moved", `${formatCount(messages, "message")} of ${formatSize(size)} in ${time}`],
     ...speedRows(report),
-    ["Retransmits", formatCount(report.retransmits, "packet")],
+    ...(knowsRetransmits ? [["Retransmits", formatCount(report.retransmits, "packet")]] : []),
     ["Verified", report.verified ? "yes, every byte" : "no (--verify checks every byte)"],
   ];
-  return [`${NAMES[op]} over RoCEv2`, "", ...rows.map(([label, value]) => `  ${label.padEnd(13)}${value}`)].join("\n");
+  return [
+    `${NAMES[op]} over ${TRANSPORTS[transport]}`,
+    "",
+    ...rows.map(([label, value]) => `  ${label.padEnd(13)}${value}`),
+  ].join("\n");
 }

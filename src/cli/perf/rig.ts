@@ -1,13 +1,13 @@
-import {
-  type CompletionQueue,
-  type Device,
-  type MemoryRegion,
-  type ProtectionDomain,
-  type QueuePair,
-  RemoteRegion,
-  type RemoteRights,
+import type {
+  Capabilities,
+  CompletionQueue,
+  Device,
+  MemoryRegion,
+  ProtectionDomain,
+  QueuePair,
+  RemoteRights,
 } from "../../index.js";
-import type { Offer } from "./messages.js";
+import { type Engine, engineOf } from "./engine.js";
 import { type Plan, planFor } from "./plan.js";
 import { ATOMIC_SIZE, type Operation, type Terms } from "./terms.js";
 
@@ -16,7 +16,6 @@ export type Side = "client" | "server";
 /** Spare receives, so that a sender who is not waiting for credits seldom finds none. */
 const RECEIVES_PER_MESSAGE = 4;
 const MIN_SEND_QUEUE = 8;
-const MIN_RD_ATOMIC = 16;
 
 const RIGHTS: Record<Operation, RemoteRights> = {
   write: { remoteWrite: true },
@@ -33,6 +32,10 @@ export function asBuffer({ bytes }: MemoryRegion): Buffer {
 export class Rig {
   readonly terms: Terms;
   readonly plan: Plan;
+  readonly capabilities: Capabilities;
+  readonly engine: Engine;
+  /** What a region needs for a READ to land in it. */
+  readonly landingRights: RemoteRights;
   readonly pd: ProtectionDomain;
   readonly cq: CompletionQueue;
   readonly qps: readonly QueuePair[];
@@ -42,12 +45,15 @@ export class Rig {
 
   constructor(device: Device, terms: Terms, side: Side) {
     const { op, size, qps, latency } = terms;
-    const { maxQpWr, maxCqe } = device.query();
+    const { maxQpWr, maxCqe, capabilities } = device.query();
     this.terms = terms;
     this.plan = planFor(terms);
+    this.capabilities = capabilities;
+    this.engine = engineOf(device);
+    this.landingRights = { remoteWrite: capabilities.readNeedsRemoteWrite };
     const { window, depth, stride } = this.plan;
     // A verified WRITE or READ is followed by a notice.
-    const maxSendWr = latency ? MIN_SEND_QUEUE : 2 * depth;
+    const maxSendWr = Math.max(2 * depth, MIN_SEND_QUEUE);
     const maxRecvWr = Math.min(RECEIVES_PER_MESSAGE * depth, maxQpWr);
     const length = op === "atomic" && side === "server" ? qps * ATOMIC_SIZE : (window - 1) * stride + size;
     const isTarget = side === "server" || (op === "write" && latency);
@@ -56,7 +62,11 @@ export class Rig {
     this.cq = device.createCq({ depth: Math.min(qps * (maxSendWr + maxRecvWr), maxCqe) });
     const options = { sendCq: this.cq, recvCq: this.cq, maxSendWr, maxRecvWr, maxSendSge: 1, maxRecvSge: 1 };
     this.qps = Array.from({ length: qps }, () => this.pd.createQp({ ...options, maxInlineData: 0 }));
-    this.region = this.alloc(length, isTarget ? RIGHTS[op] : {});
+    for (const qp of this.qps) qp.init();
+    const rights = isTarget ? RIGHTS[op] : op === "read" ? this.landingRights : {};
+    // The client's Barrier reads one byte.
+    const meetsBarrier = side === "server" && !capabilities.acknowledged;
+    this.region = this.alloc(Math.max(length, 1), meetsBarrier ? { ...rights, remoteRead: true } : rights);
     this.bytes = asBuffer(this.region);
   }
 
@@ -65,28 +75,6 @@ export class Rig {
     const region = this.pd.alloc(length, rights);
     region.bytes.fill(0);
     return region;
-  }
-
-  get offer(): Offer {
-    const region = Buffer.from(this.region.remote.toBytes()).toString("base64");
-    return { pid: process.pid, endpoints: this.qps.map((qp) => qp.endpoint), region };
-  }
-
-  /** Takes up the offer of the peer at `address`, and returns its region. */
-  connect({ endpoints: peers, region }: Offer, address: string): RemoteRegion {
-    const { mtu, qps } = this.terms;
-    const { device } = this.pd;
-    if (peers.length !== qps) throw new Error(`The peer offered ${peers.length} queue pairs for a test of ${qps}`);
-    const largestMtu = Math.min(device.queryPort().activeMtu, peers[0].pathMtu ?? Number.POSITIVE_INFINITY);
-    if (mtu !== undefined && mtu > largestMtu) {
-      throw new Error(`A path MTU of ${mtu} does not fit the interfaces; give an --mtu of ${largestMtu} or less`);
-    }
-    const maxRdAtomic = Math.min(Math.max(this.plan.depth, MIN_RD_ATOMIC), device.query().maxRdAtomic);
-    for (const [index, qp] of this.qps.entries()) {
-      // Whatever the offer says, packets go only to where it came from.
-      qp.connect({ ...peers[index], address }, { pathMtu: mtu, maxRdAtomic, maxDestRdAtomic: maxRdAtomic });
-    }
-    return RemoteRegion.fromBytes(Buffer.from(region, "base64"));
   }
 
   qpOf(message: number): QueuePair {

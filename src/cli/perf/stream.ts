@@ -77,11 +77,11 @@ export class Bystander implements Target {
 /** The target of unverified SENDs. */
 export class Sink implements Target {
   readonly passive = false;
-  readonly #rig: Rig;
+  protected readonly rig: Rig;
   #received = 0;
 
   constructor(rig: Rig) {
-    this.#rig = rig;
+    this.rig = rig;
     for (const [index, qp] of rig.qps.entries()) {
       for (let i = 0; i < qp.capacity.maxRecvWr; i++) this.#postRecv(index);
     }
@@ -101,7 +101,7 @@ export class Sink implements Target {
   }
 
   #postRecv(qpIndex: number): void {
-    const { qps, region, terms } = this.#rig;
+    const { qps, region, terms } = this.rig;
     qps[qpIndex].postRecv(qpIndex, region, 0, terms.size);
   }
 }

@@ -1,3 +1,5 @@
+import type { DeviceAttributes } from "../../index.js";
+
 export const OPERATIONS = ["write", "read", "send", "atomic"] as const;
 export type Operation = (typeof OPERATIONS)[number];
 
@@ -32,4 +34,11 @@ export interface Extent {
 /** A SEND or WRITE is timed by the one that answers it. A READ or an atomic brings its own answer. */
 export function isPingPong({ op, latency }: Pick<Terms, "op" | "latency">): boolean {
   return latency && (op === "send" || op === "write");
+}
+
+/** Why the device cannot run the test, if it cannot. */
+export function obstacleTo({ op, mtu }: Terms, { name, capabilities }: DeviceAttributes): string | undefined {
+  if (op === "atomic" && !capabilities.atomics) return `${name} has no atomics; measure write, read or send`;
+  if (mtu !== undefined && !capabilities.manualConnect) return `${name} chooses its own MTU; leave out --mtu`;
+  return undefined;
 }

@@ -1,35 +1,27 @@
-// Verified messages are plain WRITEs, READs and SENDs. Around each go empty SENDs that carry its number:
+// Verified messages are plain WRITEs, READs and SENDs. Around each go small SENDs that carry its number:
 //
 //   write:  <- credit   WRITE ->   notice ->      and the server checks the slot
 //   send:   <- credit   SEND ->                   and the server checks the slot
 //   read:   <- credit   READ ->    notice ->      the server fills before the credit, the client checks before the notice
 
 import { type Completions, type RemoteRegion, WcOpcode } from "../../index.js";
-import { Mismatch, Pattern } from "./pattern.js";
+import { Numbers } from "./numbers.js";
+import { Pattern } from "./pattern.js";
 import type { Rig } from "./rig.js";
 import { checkCount, checkLength, type Stopwatch, type Target } from "./role.js";
 import { Stream } from "./stream.js";
 
 const SEED = "stream";
 
-function postNumber(rig: Rig, message: number): boolean {
-  return rig.qpOf(message).postSendWithImm(message, null, 0, 0, message >>> 0);
-}
-
-/** Receives are posted with the number of the message that they await, so a lost or repeated SEND shows. */
-function checkNumber(message: number, immediate: number | undefined): void {
-  if (immediate !== message >>> 0)
-    throw new Mismatch(`the number of message ${message}`, message >>> 0, immediate ?? 0);
-}
-
 export class VerifiedStream extends Stream {
   readonly #pattern = new Pattern(SEED);
+  readonly #numbers = new Numbers(this.rig);
   readonly #credited: Uint8Array;
 
   constructor(rig: Rig, remote: RemoteRegion, stopwatch?: Stopwatch) {
     super(rig, remote, stopwatch);
     this.#credited = new Uint8Array(rig.plan.window);
-    for (let message = 0; message < rig.plan.window; message++) this.#awaitCredit(message);
+    for (let message = 0; message < rig.plan.window; message++) this.#numbers.expect(message);
   }
 
   override complete(completions: Completions, index: number): void {
@@ -37,12 +29,12 @@ export class VerifiedStream extends Stream {
     const message = completions.id(index);
     const opcode = completions.opcode(index);
     if (opcode === WcOpcode.recv) {
-      checkNumber(message, completions.immediate(index));
+      this.#numbers.check(message);
       this.#credited[rig.slotOf(message)] = 1;
     } else if (opcode === WcOpcode.read) {
       this.stopClock();
       this.#pattern.check(message, rig.bytes, rig.offsetOf(message), rig.terms.size);
-      postNumber(rig, message);
+      this.#numbers.send(message);
     } else if (opcode === WcOpcode.send) {
       this.finish(message);
     }
@@ -56,14 +48,10 @@ export class VerifiedStream extends Stream {
     const { rig } = this;
     const { op, size } = rig.terms;
     this.#credited[rig.slotOf(message)] = 0;
-    this.#awaitCredit(message + rig.plan.window);
+    this.#numbers.expect(message + rig.plan.window);
     if (op !== "read") this.#pattern.fill(message, rig.bytes, rig.offsetOf(message), size);
     super.post(message);
-    if (op === "write") postNumber(rig, message);
-  }
-
-  #awaitCredit(message: number): void {
-    this.rig.qpOf(message).postRecv(message, null, 0, 0);
+    if (op === "write") this.#numbers.send(message);
   }
 }
 
@@ -72,6 +60,7 @@ export class VerifiedTarget implements Target {
   readonly passive = true;
   readonly #rig: Rig;
   readonly #pattern = new Pattern(SEED);
+  readonly #numbers: Numbers;
   readonly #busy: Uint8Array;
   #prepared = 0;
   #credited = 0;
@@ -79,6 +68,7 @@ export class VerifiedTarget implements Target {
 
   constructor(rig: Rig) {
     this.#rig = rig;
+    this.#numbers = new Numbers(rig);
     this.#busy = new Uint8Array(rig.plan.window);
   }
 
@@ -88,7 +78,7 @@ export class VerifiedTarget implements Target {
     const { op, size } = rig.terms;
     const message = completions.id(index);
     if (op === "send") checkLength(message, size, completions.byteLength(index));
-    else checkNumber(message, completions.immediate(index));
+    else this.#numbers.check(message);
     if (op !== "read") this.#pattern.check(message, rig.bytes, rig.offsetOf(message), size);
     this.#busy[rig.slotOf(message)] = 0;
     this.#checked++;
@@ -99,7 +89,7 @@ export class VerifiedTarget implements Target {
     const before = this.#credited;
     while (this.#busy[rig.slotOf(this.#prepared)] === 0) this.#prepare(this.#prepared++);
     // Earlier credits whose acknowledgements were lost may still fill the send queue.
-    while (this.#credited < this.#prepared && postNumber(rig, this.#credited)) this.#credited++;
+    while (this.#credited < this.#prepared && this.#numbers.send(this.#credited)) this.#credited++;
     return this.#credited > before;
   }
 
@@ -113,6 +103,7 @@ export class VerifiedTarget implements Target {
     const at = rig.offsetOf(message);
     this.#busy[rig.slotOf(message)] = 1;
     if (op === "read") this.#pattern.fill(message, rig.bytes, at, size);
-    rig.qpOf(message).postRecv(message, rig.region, at, op === "send" ? size : 0);
+    if (op === "send") rig.qpOf(message).postRecv(message, rig.region, at, size);
+    else this.#numbers.expect(message);
   }
 }

@@ -21,11 +21,23 @@ const PAYLOAD_PROTOCOLS = [
   "smc",
 ];
 
-/** Records the RoCE packets on the lab's link. */
-export async function startCapture() {
+/** Records the packets on the lab's link that match a tcpdump filter, until `stop`. */
+export async function record(filter: string, snapLength: number) {
   const path = scratchPath("pcap");
-  const options = ["-Z", "root", "-i", "lab-tap1", "--immediate-mode", "-B", "32768", "-s", "4300", "-Uw", path];
-  const tcpdump = host("tcpdump", ...options, `udp port 4791 or udp port ${DISCARD_PORT}`);
+  const options = [
+    "-Z",
+    "root",
+    "-i",
+    "lab-tap1",
+    "--immediate-mode",
+    "-B",
+    "32768",
+    "-s",
+    `${snapLength}`,
+    "-Uw",
+    path,
+  ];
+  const tcpdump = host("tcpdump", ...options, `(${filter}) or udp port ${DISCARD_PORT}`);
   await tcpdump.says(/listening on/);
 
   /** tcpdump abandons what it has not yet read, so wait until one last packet is in the file. */
@@ -36,6 +48,13 @@ export async function startCapture() {
     tcpdump.child.kill("SIGINT");
     await tcpdump.succeeds();
   }
+
+  return { path, stop };
+}
+
+/** Records the RoCE packets on the lab's link. */
+export async function startCapture() {
+  const { path, stop } = await record("udp port 4791", 4300);
 
   /** tshark's summary lines for those of our packets that match a display filter. */
   async function ours(filter: string): Promise<string[]> {
