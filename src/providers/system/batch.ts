@@ -8,6 +8,8 @@ export interface Destination {
   readonly key: number;
   readonly handle: Handle;
   readonly isReceive: boolean;
+  /** siw's library refuses a receive with no SGE, so it gets an empty one. */
+  readonly needsSge: boolean;
   /** The driver would not take a request. */
   refused(tag: number, errno: string): void;
 }
@@ -46,6 +48,10 @@ class Batch {
       words[sge++] = addressLow;
       words[sge++] = length;
       words[sge++] = key;
+    }
+    if (destination.needsSge && request.sgeCount === 0) {
+      words[at + Row.count] = 1;
+      words.fill(0, at + Row.payload, at + Row.payload + 4);
     }
     if (this.#count === MAX_BATCH) this.flush();
     else this.#schedule();

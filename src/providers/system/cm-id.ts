@@ -14,6 +14,7 @@ import { type PathMtu, QP_STATES, type QpChange } from "../../core/qp-attributes
 import { type Context, Resource } from "../../core/resource.js";
 import type { Handle, NativeCmEvent, Verbs } from "../../native/verbs.js";
 import { type Watch, watchFd } from "../../native/watch.js";
+import { RejectReason } from "../../wire/cm-reject.js";
 import type { IpAddress } from "../../wire/ip-address.js";
 import { batch } from "./batch.js";
 import { parametersOf, toCmEvent, toEndpoint, toNativeParameters } from "./cm-events.js";
@@ -138,7 +139,18 @@ export class SystemCmId extends Resource implements ProviderCmId {
   }
 
   connect(parameters: ConnectParameters): void {
-    this.#offer("connect", "connecting", parameters);
+    try {
+      this.#offer("connect", "connecting", parameters);
+    } catch (error) {
+      // siw makes its TCP connection within the call, so that is where a port with no listener shows.
+      if (((error as Error).cause as NodeJS.ErrnoException | undefined)?.code !== "ECONNREFUSED") throw error;
+      const event: CmEvent = {
+        type: "rejected",
+        reason: RejectReason.invalidServiceId,
+        privateData: new Uint8Array(0),
+      };
+      this.device.soon(() => this.destroyed || this.#tell(event));
+    }
   }
 
   accept(parameters: ConnectParameters): void {

@@ -67,6 +67,7 @@ export class SystemCq extends Resource implements ProviderCq, Subject {
   }
 
   get urgent(): boolean {
+    if (this.#device.survey.isSiw) return this.pending;
     return this.#holdsUrgent || this.#overrun !== undefined;
   }
 
@@ -80,7 +81,9 @@ export class SystemCq extends Resource implements ProviderCq, Subject {
   }
 
   arm(solicitedOnly: boolean): void {
-    if (this.#wanted !== "any") this.#wanted = solicitedOnly ? "solicited" : "any";
+    // siw never tells of a solicited receive. Waking too often is better than never.
+    const selective = solicitedOnly && !this.#device.survey.isSiw;
+    if (this.#wanted !== "any") this.#wanted = selective ? "solicited" : "any";
     this.#watch(this.#wanted);
   }
 

@@ -1,6 +1,6 @@
 import { Completion, type Failure, WcOpcode, WcStatus } from "../../core/completion.js";
 import type { WorkQueue } from "../../core/queues.js";
-import { WorkRequest } from "../../core/work-request.js";
+import { SendFlags, WorkRequest } from "../../core/work-request.js";
 import type { Handle } from "../../native/verbs.js";
 import { batch, type Destination } from "./batch.js";
 import type { SystemCq } from "./cq.js";
@@ -9,6 +9,7 @@ import { refusedPost } from "./failures.js";
 import type { SystemQp } from "./qp.js";
 
 const request = new WorkRequest();
+const held = new Completion();
 
 /**
  * Our copy of a QP's send or receive queue. With it a post knows at once whether there is room, and a failed
@@ -16,9 +17,13 @@ const request = new WorkRequest();
  */
 export class PostedQueue implements Ledger, Destination {
   readonly key: number;
+  readonly needsSge: boolean;
   #oldestTag = 0;
   /** By tag: the requests that never reached the device. */
   readonly #refusals = new Map<number, Failure>();
+  /** siw lets a SEND or WRITE complete ahead of an earlier READ. These are the READs under way, and what waits. */
+  readonly #reads = new Set<number>();
+  readonly #early = new Set<number>();
 
   constructor(
     private readonly qp: SystemQp,
@@ -27,6 +32,7 @@ export class PostedQueue implements Ledger, Destination {
     readonly isReceive: boolean,
   ) {
     this.key = qp.pd.device.addLedger(this);
+    this.needsSge = isReceive && qp.pd.device.survey.isSiw;
   }
 
   get handle(): Handle {
@@ -39,15 +45,27 @@ export class PostedQueue implements Ledger, Destination {
       this.cq.collect();
       if (!this.copies.push(posted)) return false;
     }
-    batch.add(this, (this.#oldestTag + this.copies.count() - 1) | 0, posted, ah);
+    const tag = (this.#oldestTag + this.copies.count() - 1) | 0;
+    if (posted.operation.fetches && this.qp.pd.device.survey.isSiw) {
+      this.#reads.add(tag);
+      posted.flags |= SendFlags.signaled;
+    }
+    batch.add(this, tag, posted, ah);
     return true;
   }
 
   settle(tag: number, completion: Completion, vendorError: number): boolean {
     const index = (tag - this.#oldestTag) | 0;
     if (index < 0 || index >= this.copies.count()) return false;
-    this.copies.load(index, request);
-    this.#retire(index + 1);
+    if (this.#reads.size > 0 && completion.status === WcStatus.success) {
+      this.#reads.delete(tag);
+      this.#early.add(tag);
+      while (this.#early.size > 0 && !this.#reads.has(this.#oldestTag)) this.#releaseOldest();
+      return false;
+    }
+    while (this.#oldestTag !== tag) this.#releaseOldest();
+    this.copies.load(0, request);
+    this.#retire();
     this.qp.finish(completion, request, this.isReceive, vendorError);
     return true;
   }
@@ -66,7 +84,7 @@ export class PostedQueue implements Ledger, Destination {
     while (this.copies.count() > 0) {
       const failure = this.#refusals.get(this.#oldestTag) ?? flushed;
       this.copies.load(0, request);
-      this.#retire(1);
+      this.#retire();
       completion.reset(this.isReceive ? WcOpcode.recv : request.operation.completesAs, 0, failure);
       completion.idHigh = request.idHigh;
       completion.idLow = request.idLow;
@@ -79,12 +97,24 @@ export class PostedQueue implements Ledger, Destination {
 
   /** Forgets all that is left. */
   clear(): void {
-    this.#retire(this.copies.count());
+    while (this.copies.count() > 0) this.#retire();
     this.#refusals.clear();
   }
 
-  #retire(count: number): void {
-    for (let left = count; left > 0; left--) this.copies.retire();
-    this.#oldestTag = (this.#oldestTag + count) | 0;
+  /** Retires a request that has succeeded, with the completion that was held back for it, if any. */
+  #releaseOldest(): void {
+    if (this.#early.has(this.#oldestTag)) {
+      this.copies.load(0, request);
+      this.qp.finish(held.reset(request.operation.completesAs, 0), request, false, 0);
+      if (this.qp.signalAll || request.flags & SendFlags.signaled) this.cq.push(held);
+    }
+    this.#retire();
+  }
+
+  #retire(): void {
+    this.copies.retire();
+    if (this.#reads.size > 0) this.#reads.delete(this.#oldestTag);
+    if (this.#early.size > 0) this.#early.delete(this.#oldestTag);
+    this.#oldestTag = (this.#oldestTag + 1) | 0;
   }
 }

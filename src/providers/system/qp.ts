@@ -48,6 +48,7 @@ export class SystemQp extends Resource implements ProviderQp, Subject {
   readonly type: QpType;
   readonly qpNum: number;
   readonly capacity: QpCapacity;
+  readonly signalAll: boolean;
   readonly firstPsn = secureRandom() >>> 8;
   readonly counters = createCounters();
   /** The first thing that went wrong since the last reset. */
@@ -72,6 +73,7 @@ export class SystemQp extends Resource implements ProviderQp, Subject {
     this.type = options.type;
     this.qpNum = qp_num;
     this.capacity = options.capacity;
+    this.signalAll = options.signalAll;
     this.#srq = srq;
     this.#copies = createWorkRings(options.capacity);
     this.#sends = new PostedQueue(this, this.#copies.send, sendCq as SystemCq, false);

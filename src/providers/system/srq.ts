@@ -69,6 +69,10 @@ export class SystemSrq extends Resource implements ProviderSrq, Ledger, Destinat
   }
 
   /** It does not wait in the batch: an SRQ has no CQ of its own on which a refusal could show later. */
+  get needsSge(): boolean {
+    return this.#pd.device.survey.isSiw;
+  }
+
   postRecv(request: WorkRequest): boolean {
     this.checkOpen();
     if (this.#isFull) for (const qp of this.users as Iterable<SystemQp>) qp.collect();
