@@ -22,7 +22,7 @@ export class Bench {
 
   /** Whether this device is known to have one of the differences in differences.js. */
   has(difference) {
-    return differenceOf(difference).device === this.limits.name;
+    return differenceOf(difference).devices.includes(this.limits.name);
   }
 
   /** Closes `object` when the case ends. */

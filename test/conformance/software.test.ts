@@ -1,6 +1,21 @@
-import { describe, test } from "vitest";
+import { openDevice } from "softverbs";
+import { describe, expect, test } from "vitest";
+import { DIFFERENCES } from "./differences.js";
+import { documentedCapabilities, MANUAL } from "./manual.js";
 import { CASES, runCase } from "./suite.js";
 
-describe.each(["roce", "iwarp"])("our %s", (transport) => {
+describe.each([
+  ["Our RoCE", "roce"],
+  ["Our iWARP", "iwarp"],
+] as const)("%s", (provider, transport) => {
   for (const name of CASES.keys()) test(name, () => runCase(name, { transport }));
+
+  test("has the capabilities that the manual lists", async () => {
+    await using device = await openDevice({ transport });
+    expect(documentedCapabilities(provider)).toEqual(device.query().capabilities);
+  });
+});
+
+test.for(Object.entries(DIFFERENCES))("the manual lists the difference %s", ([, { summary }]) => {
+  expect(MANUAL).toContain(summary);
 });

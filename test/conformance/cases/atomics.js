@@ -43,7 +43,8 @@ export default {
   "a misaligned atomic is an invalid request": needing("atomics", async (bench) => {
     const { a, target, results } = await setUp(bench);
     a.qp.postFetchAdd(1, results, 0, target.remote, 4, 1n);
-    assertFields(await a.sendResults(), [{ status: "remoteInvalidRequest" }]);
+    const status = bench.has("checksAtomicAlignment") ? "localOperation" : "remoteInvalidRequest";
+    assertFields(await a.sendResults(), [{ status }]);
     assertZeroes(target.bytes);
   }),
 

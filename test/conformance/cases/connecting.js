@@ -73,7 +73,8 @@ export default {
     const { url, nextRequest } = await bench.listen();
     const [controller, reason] = [new AbortController(), new Error("enough")];
     const refusal = assert.rejects(dial(bench, url, { signal: controller.signal }), reason);
-    await nextRequest();
+    const request = await nextRequest();
+    if (bench.has("abortBlocks")) request.reject();
     controller.abort(reason);
     await refusal;
   },

@@ -1,9 +1,14 @@
 import assert from "node:assert/strict";
 import { Completions, RemoteRegion, SendFlags } from "softverbs";
 import { assertBytes, assertFields, assertZeroes, needing, REMOTE } from "../checks.js";
-import { assertReadRefused, assertRefused, assertWriteRefused } from "../refusals.js";
+import { assertReadRefused, assertRefused, assertWriteRefused, tooLongCodes } from "../refusals.js";
 
 const flushed = (...ids) => ids.map((id) => ({ id, status: "flushed" }));
+
+function badSendStatus(bench) {
+  if (bench.has("badSendIsFlushed")) return "flushed";
+  return bench.has("vagueSendError") ? "localOperation" : "localProtection";
+}
 
 /** Ways to name 16 bytes that the peer must refuse. `lend` registers the bytes at the peer. */
 const TRESPASSES = {
@@ -52,7 +57,8 @@ export default {
     await assertWriteRefused(bench, a, b.pd.alloc(64).remote);
     assertFields(await b.recvResults(), flushed(2));
     assert.equal(b.qp.query().state, "error");
-    assert.equal((await b.event("qpAccessError")).qp, b.qp);
+    if (bench.has("noAccessEvent")) assert.deepEqual(b.eventsSoFar("qpAccessError"), []);
+    else assert.equal((await b.event("qpAccessError")).qp, b.qp);
   },
 
   async "a SEND from outside its region fails, though unsignalled, and what follows is flushed"(bench) {
@@ -61,7 +67,7 @@ export default {
     const source = a.filled(64);
     a.qp.postSend(2, source, 1, 64, SendFlags.none);
     a.qp.postSend(3, source, 0, 64);
-    assertFields(await a.sendResults(2), [{ id: 2, status: "localProtection" }, ...flushed(3)]);
+    assertFields(await a.sendResults(2), [{ id: 2, status: badSendStatus(bench) }, ...flushed(3)]);
     assertZeroes(sink.bytes);
   },
 
@@ -69,7 +75,7 @@ export default {
     const [a, b] = await bench.pair();
     b.expect(1);
     a.qp.postSend(2, a.device.allocPd().alloc(8), 0, 8);
-    assertFields(await a.sendResults(), [{ id: 2, status: "localProtection" }]);
+    assertFields(await a.sendResults(), [{ id: 2, status: badSendStatus(bench) }]);
   },
 
   async "a READ into a region without localWrite fails"(bench) {
@@ -85,8 +91,9 @@ export default {
     const sink = b.pd.alloc(64, { localWrite: false });
     b.qp.postRecv(1, sink, 0, 64);
     a.qp.postSend(2, a.filled(64), 0, 64);
-    assertFields(await b.recvResults(), [{ id: 1, status: "localProtection" }]);
-    await assertRefused(bench, a, "remoteOperation", "ERR_RDMA_REMOTE_OPERATION");
+    const status = bench.has("vagueReceiveError") ? "localOperation" : "localProtection";
+    assertFields(await b.recvResults(), [{ id: 1, status }]);
+    await assertRefused(bench, a, "ERR_RDMA_REMOTE_OPERATION");
     assertZeroes(sink.bytes);
   },
 
@@ -96,8 +103,11 @@ export default {
     b.qp.postRecv(1, sink, 0, 64);
     b.expect(2);
     a.qp.postSend(3, a.filled(65), 0, 65);
-    assertFields(await b.recvResults(2), [{ id: 1, status: "localLength" }, ...flushed(2)]);
-    await assertRefused(bench, a, "remoteInvalidRequest", "ERR_RDMA_REMOTE_INVALID_REQUEST");
+    const { receive, send } = tooLongCodes(bench);
+    const results = await b.recvResults(2);
+    assertFields(results, [{ id: 1 }, ...flushed(2)]);
+    assertFields(results[0].error, { code: receive });
+    await assertRefused(bench, a, send);
     assertZeroes(sink.bytes.subarray(64));
   },
 

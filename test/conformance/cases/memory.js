@@ -33,7 +33,9 @@ export default {
 
   async "a region is named by the iova that it was given"(bench) {
     const [a, b] = await bench.pair();
-    const region = b.pd.alloc(9000, { ...REMOTE, iova: 0xfedc_ba98_0000_0000n });
+    const allocate = () => b.pd.alloc(9000, { ...REMOTE, iova: 0xfedc_ba98_0000_0000n });
+    if (bench.has("noIova")) return assert.throws(allocate, { code: "ERR_RDMA_NOT_SUPPORTED" });
+    const region = allocate();
     assert.equal(region.remote.address, 0xfedc_ba98_0000_0000n);
     const written = await fill(a, b, region.remote.slice(5000));
     assertBytes(region.bytes.subarray(5000), written);

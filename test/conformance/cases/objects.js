@@ -58,6 +58,7 @@ export default {
     assert.equal((await a.event("sqDrained")).qp, a.qp);
     assert.equal(b.recvCq.poll(new Completions()), 0);
     a.qp.modify({ state: "rts" });
+    if (bench.has("restartNeedsPost")) a.qp.postWrite(3, null, 0, 0, b.pd.alloc(1).remote, 0);
     await Promise.all([a.sent(), b.received()]);
   }),
 

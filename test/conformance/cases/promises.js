@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { assertBytes, assertFields, assertZeroes, needing, REMOTE, randomBytes, SIZES } from "../checks.js";
+import { tooLongCodes } from "../refusals.js";
 
 export default {
   async "messages of every size are echoed"(bench) {
@@ -45,6 +46,7 @@ export default {
   async "a slow receiver holds the sender back"(bench) {
     const [client, server] = await bench.connections({}, { receiveDepth: 2 });
     const sends = Promise.allSettled(Array.from({ length: 10 }, (_, i) => client.send(Uint8Array.of(i))));
+    if (bench.has("noBackpressure")) return Promise.all([client.closed, server.closed]);
     for (let i = 0; i < 10; i++) assertBytes((await server.receive()).data, Uint8Array.of(i));
     for (const { reason } of await sends) assert.ifError(reason);
   },
@@ -98,8 +100,9 @@ export default {
 
   async "a refused read rejects, and ends the connection"(bench) {
     const [client, server] = await bench.connections();
-    const code = "ERR_RDMA_REMOTE_ACCESS";
-    await assert.rejects(client.read(new Uint8Array(8), server.pd.alloc(8).remote), { code });
+    const code = bench.has("silentTerminate") ? undefined : "ERR_RDMA_REMOTE_ACCESS";
+    const reading = client.read(new Uint8Array(8), server.pd.alloc(8).remote);
+    await assert.rejects(reading, { code: code ?? "ERR_RDMA_DISCONNECTED" });
     assertFields(await client.closed, { code });
     await server.closed;
   },
@@ -109,15 +112,16 @@ export default {
     const [bytes, code] = [new Uint8Array(8), "ERR_RDMA_REMOTE_ACCESS"];
     const writing = client.write(randomBytes(8), server.pd.regMr(bytes).remote);
     await (bench.can.acknowledged ? assert.rejects(writing, { code }) : writing);
-    assertFields(await client.closed, { code });
+    assertFields(await client.closed, { code: bench.has("silentTerminate") ? undefined : code });
     assertZeroes(bytes);
   },
 
   async "a message that is too long ends the connection"(bench) {
     const [client, server] = await bench.connections({}, { maxMessageSize: 100 });
     const sending = client.send(randomBytes(101));
-    await (bench.can.acknowledged ? assert.rejects(sending, { code: "ERR_RDMA_REMOTE_INVALID_REQUEST" }) : sending);
-    await assert.rejects(server.receive(), { code: "ERR_RDMA_LOCAL_LENGTH" });
+    const codes = tooLongCodes(bench);
+    await (bench.can.acknowledged ? assert.rejects(sending, { code: codes.send }) : sending);
+    await assert.rejects(server.receive(), { code: codes.receive });
     await client.closed;
   },
 };

@@ -102,6 +102,7 @@ export default {
     a.qp.postRead(4, sink, 0, 1, lent.remote, 0);
     await a.sent(2);
     await new Promise(setImmediate);
+    if (bench.has("allAreSolicited")) return waiting;
     assert.equal(woken, false);
     a.qp.postSend(5, null, 0, 0, SendFlags.solicited);
     await waiting;
@@ -113,14 +114,16 @@ export default {
     a.expect(1);
     const waiting = a.recvCq.ready({ solicitedOnly: true });
     a.qp.modify({ state: "error" });
+    if (bench.has("failureIsNotSolicited")) await a.recvCq.ready();
     await waiting;
     assertFields(await a.recvResults(), [{ status: "flushed" }]);
   },
 
   async "a CQ that overflows raises cqError"(bench) {
     const [a, b] = await bench.pair({}, { depth: 4 });
-    for (let id = 0; id < b.recvCq.depth + 2; id++) b.qp.postRecv(id, null, 0, 0);
-    for (let id = 0; id < b.recvCq.depth + 2; id++) a.qp.postSend(id, null, 0, 0);
+    // A device may round the depth up.
+    for (let id = 0; id < 32; id++) b.qp.postRecv(id, null, 0, 0);
+    for (let id = 0; id < 32; id++) a.qp.postSend(id, null, 0, 0);
     assert.equal((await b.event("cqError")).cq, b.recvCq);
   },
 
@@ -171,9 +174,10 @@ export default {
     const [[, failing], [a, b]] = pairs;
     srq.postRecv(1, null, 0, 0);
     failing.qp.modify({ state: "error" });
-    assert.equal((await failing.event("lastWqeReached")).qp, failing.qp);
     a.qp.postSend(2, null, 0, 0);
     assertFields(await b.received(), [{ id: 1 }]);
+    if (bench.has("noLastWqeEvent")) assert.deepEqual(failing.eventsSoFar("lastWqeReached"), []);
+    else assert.equal((await failing.event("lastWqeReached")).qp, failing.qp);
   }),
 
   "an SRQ that is resized keeps its receives": needing(["sharedReceiveQueues", "resize"], async (bench) => {

@@ -164,6 +164,30 @@ export default {
     assertBytes(sink.bytes, source.bytes);
   },
 
+  async "a WRITE completes behind the READ before it, signalled or not"(bench) {
+    const [a, b] = await bench.pair();
+    const [source, sink, flag] = [b.filled(1 << 20, REMOTE), a.landing(1 << 20), b.pd.alloc(1, REMOTE)];
+    for (const flags of [SendFlags.signaled, SendFlags.none]) {
+      sink.bytes.fill(0);
+      a.qp.postRead(1, sink, 0, sink.length, source.remote, 0, flags);
+      a.qp.postWrite(2, a.filled(1), 0, 1, flag.remote, 0);
+      const expected = flags === SendFlags.none ? [{ id: 2 }] : [{ id: 1 }, { id: 2 }];
+      assertFields(await a.sent(expected.length), expected);
+      assertBytes(sink.bytes, source.bytes);
+    }
+  },
+
+  async "a READ may be fenced"(bench) {
+    const [a, b] = await bench.pair();
+    const [source, sink] = [b.filled(64, REMOTE), a.landing(64)];
+    a.qp.postRead(1, sink, 0, 32, source.remote, 0);
+    await a.sent();
+    a.qp.postRead(2, sink, 32, 32, source.remote, 32, SendFlags.fence | SendFlags.signaled);
+    if (bench.has("noFencedRead")) return assert.notEqual((await a.sendResults())[0].status, "success");
+    await a.sent();
+    assertBytes(sink.bytes, source.bytes);
+  },
+
   async "more READs than may be in flight wait their turn"(bench) {
     const [a, b] = await bench.pair();
     const [source, sink] = [b.filled(10_000, REMOTE), a.landing(10_000)];
@@ -199,6 +223,16 @@ export default {
       assertBytes(sink.bytes, source.bytes);
     },
   ),
+
+  "a transfer survives injected faults": needing("faults", async (bench) => {
+    const [a, b] = await bench.pair();
+    const [source, sink] = [a.filled(200_000), b.expect(1, 200_000)];
+    a.device.faults.add({ action: "drop", nth: 3 });
+    a.qp.postSend(2, source, 0, 200_000);
+    await Promise.all([a.sent(), b.received()]);
+    assertBytes(sink.bytes, source.bytes);
+    assert.equal(a.device.faults.counts().dropped, 1);
+  }),
 
   "a UC QP sends and writes": needing("unreliableConnections", async (bench) => {
     const [a, b] = bench.manualPair({ type: "uc" });
