@@ -8,25 +8,13 @@ import { STAGED_PACKAGE } from "./support/paths.js";
 describe.each(["rxe", "siw"] as const)("on %s", (driver) => {
   useDriver(driver);
 
-  async function passes(names: string[], memlockKiB: number) {
+  test("buffers stay put, nothing keeps Node busy or alive, and a low memlock limit is named", async () => {
+    const names = [...PLAIN, "memlock"];
     const script = `${STAGED_PACKAGE}/scenarios.js`;
     copyFileSync(SCENARIOS, script);
-    const setup = `chmod a+rw /dev/infiniband/*; ulimit -l ${memlockKiB}; exec setpriv --reuid=nobody "$@"`;
-    const output = await guest(
-      "sh",
-      "-ec",
-      setup,
-      "sh",
-      process.execPath,
-      "--expose-gc",
-      script,
-      `${driver}0`,
-      ...names,
-    ).succeeds();
+    const setup = 'chmod a+rw /dev/infiniband/*; ulimit -l 8192; exec setpriv --reuid=nobody "$@"';
+    const node = [process.execPath, "--expose-gc", script];
+    const output = await guest("sh", "-ec", setup, "sh", ...node, `${driver}0`, ...names).succeeds();
     expect(output.trim().split("\n")).toEqual(names);
-  }
-
-  test("devices are listed and chosen, buffers stay put, and nothing keeps Node busy or alive", () =>
-    passes(PLAIN, 8192));
-  test("a low memlock limit is named, with the cure", () => passes(["memlock"], 1024));
+  });
 });

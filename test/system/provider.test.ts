@@ -38,7 +38,8 @@ describe.runIf(hasTools("cc", "/usr/include/infiniband/verbs.h", "rping"))("with
     expect(await errorOfOpening()).toMatch(/^ERR_RDMA_NO_DEVICE .*'absent0'.*rdma link add/);
   });
 
-  test("devices are listed and chosen, buffers stay put, and nothing keeps Node busy or alive", () => passes(PLAIN));
+  test("devices are listed and chosen, buffers stay put, and nothing keeps Node busy or alive", () =>
+    passes([...PLAIN, "worker"]));
 
   test("an old kernel gets ibv_fork_init, and a post that the driver refuses completes with the reason", async () => {
     const library = compileC(fileURLToPath(new URL("odd-system.c", import.meta.url)), ["-shared", "-fPIC"]);

@@ -46,6 +46,9 @@ const SCENARIOS = {
 
   async refusals() {
     const [{ transport, addresses }] = await listDevices();
+    const listener = await listen("rdma://0.0.0.0:0", { device });
+    await assert.rejects(listen(listener.url, { device }), { code: "ERR_RDMA_ADDRESS_IN_USE" });
+    await listener.close();
     const other = transport === "roce" ? "iwarp" : "roce";
     await assert.rejects(openDevice({ device: "mlx5_9" }), {
       code: "ERR_RDMA_NO_DEVICE",
@@ -160,11 +163,11 @@ const SCENARIOS = {
     await (await listen("rdma://0.0.0.0:7999", { device })).close();
   },
 
-  /** Needs `ulimit -l 1024`, and no root. */
+  /** Needs `ulimit -l 8192`, and no root. */
   async memlock() {
     const opened = await openDevice({ device });
     const pd = opened.allocPd();
-    assert.throws(() => pd.alloc(2 << 20), { code: "ERR_RDMA_LIMIT", message: /only 1024 KiB.*ulimit -l unlimited/ });
+    assert.throws(() => pd.alloc(16 << 20), { code: "ERR_RDMA_LIMIT", message: /only 8192 KiB.*ulimit -l unlimited/ });
     assert.equal(pd.alloc(4096).length, 4096);
     await opened.close();
   },
