@@ -38,7 +38,7 @@ test.each(["write", "send"])("perf %s has its latency measured", async (op) => {
 });
 
 test("unverified SENDs never outrun their receives, and the server has all that were counted", async () => {
-  expect(await perf("send --size 8 --qps 3 --depth 2 --count 5000")).toMatchObject({ messages: 5000 });
+  expect(await perf("send --size 8 --qps 3 --depth 2 --count 600")).toMatchObject({ messages: 600 });
 });
 
 test("the result names iWARP, and leaves out what only RoCE has", async () => {

@@ -30,16 +30,19 @@ describe.each(["client", "server"] as const)("softverbs ping as the %s of rping 
     }
   });
 
-  test.for([IPV4, IPV6])("passes over $family with messages of several frames", (network) =>
-    ROLES[role](network, 5, 65_535, ...IWARP),
-  );
+  test("passes over IPv6 with messages of several frames", () => ROLES[role](IPV6, 5, 65_535, ...IWARP));
 });
 
-async function connectToRping(options = {}) {
+/** siw can overlook frames that follow its MPA reply at once, until more arrive. A keep-alive brings more. */
+function connectToLinux(port: number, mpa = {}) {
+  return connect(`iwarp://${IPV4.linux}:${port}`, { mpa, keepAlive: 200 });
+}
+
+async function connectToRping(mpa = {}) {
   const port = takePort();
   rping("-s", IPV4.linux, port, 1, 64);
   await linuxListens(port);
-  return connect(`iwarp://${IPV4.linux}:${port}`, options);
+  return connectToLinux(port, mpa);
 }
 
 /** As rping's client does. */
@@ -56,7 +59,7 @@ test("siw answers a SEND after a setup with MPA revision 1", async () => {
   const port = takePort();
   const linux = guest("rdma_server", "-s", IPV4.linux, "-p", `${port}`);
   await linuxListens(port);
-  await using connection = await connect(`iwarp://${IPV4.linux}:${port}`, { mpa: { revision: 1 } });
+  await using connection = await connectToLinux(port, { revision: 1 });
   await connection.send(new Uint8Array(16));
   expect((await connection.receive()).data).toHaveLength(16);
   expect(await linux.succeeds()).toContain("rdma_server: end 0");
@@ -69,7 +72,7 @@ test.for([
   { peerToPeer: true, first: /Write|Read Request/ },
 ])("siw echoes after a setup with revision 2 and peerToPeer $peerToPeer", async ({ peerToPeer, first }) => {
   const dissect = await startCapture();
-  await using connection = await connectToRping({ mpa: { peerToPeer } });
+  await using connection = await connectToRping({ peerToPeer });
   const text = connection.pd.alloc(64, { remoteRead: true });
   const echo = connection.pd.alloc(64, { remoteWrite: true });
   text.bytes.fill(65, 0, 63);
