@@ -2,7 +2,7 @@ export type { Counters } from "./base/counters.js";
 export { isRdmaError, RdmaError, type RdmaErrorCode } from "./base/errors.js";
 export { connect, connectQp } from "./connection/connect.js";
 export type { ConnectRequest } from "./connection/connect-request.js";
-export type { Connection, FenceOptions, SendOptions, WriteOptions } from "./connection/connection.js";
+export type { Connection, FenceOptions, SendOptions, TransferOptions, WriteOptions } from "./connection/connection.js";
 export { type Listener, listen } from "./connection/listener.js";
 export type {
   AcceptOptions,
@@ -24,6 +24,7 @@ export {
 export type { Capabilities } from "./core/capabilities.js";
 export { type MpaOptions, RDMA_UDP_QKEY } from "./core/cm.js";
 export { WcOpcode, WcStatus } from "./core/completion.js";
+export type { Protection, SignatureFailure } from "./core/protection.js";
 export type { DeviceAttributes, PortAttributes } from "./core/provider.js";
 export type { PathMtu, QpState, QpType } from "./core/qp-attributes.js";
 export { FlushFlags, SendFlags } from "./core/work-request.js";
@@ -35,6 +36,11 @@ export type { FaultCounts, FaultOptions } from "./link/fault-link.js";
 export type { Diagnostic } from "./runtime/diagnostics.js";
 export { Simulator, type SimulatorOptions } from "./runtime/simulator.js";
 export { type DeviceInfo, listDevices } from "./runtime/system-devices.js";
+export type { ExposedMemory, ExposedRights, ExposureReason } from "./rw/exposed-memory.js";
+export type { ListOptions } from "./rw/lists.js";
+export { type RwDirection, type RwPlan, type RwReason, type RwSizing, type RwStrategy, rwCapacity } from "./rw/plan.js";
+export type { RwContext } from "./rw/rw-context.js";
+export { type RwOptions, RwQueue, type RwQueueOptions } from "./rw/rw-queue.js";
 export type { AccessRights, RemoteRights, WindowRights } from "./verbs/access-rights.js";
 export { type AddressHandle, type DatagramTarget, readGrh } from "./verbs/address-handle.js";
 export type { CompletionQueue } from "./verbs/completion-queue.js";
@@ -52,4 +58,5 @@ export type { QpConnectOptions, QpEndpoint, QueuePair } from "./verbs/queue-pair
 export { RemoteRegion } from "./verbs/remote-region.js";
 export { createSharedBuffer, mapSharedBuffer, type SharedBuffer } from "./verbs/shared-buffer.js";
 export type { SharedReceiveQueue } from "./verbs/shared-receive-queue.js";
+export type { Signature, SignatureRegion } from "./verbs/signature-region.js";
 export { GRH_LENGTH } from "./wire/grh.js";

@@ -39,6 +39,12 @@ export interface RdmaErrorDetails {
   ERR_RDMA_REMOTE_OPERATION: CompletionDetails;
   ERR_RDMA_RETRY_EXCEEDED: CompletionDetails;
   ERR_RDMA_RNR_RETRY_EXCEEDED: CompletionDetails;
+  ERR_RDMA_SIGNATURE: CompletionDetails & {
+    readonly kind: "guard" | "appTag" | "refTag";
+    readonly block: number;
+    readonly expected: number;
+    readonly actual: number;
+  };
 }
 
 export type RdmaErrorCode = keyof RdmaErrorDetails;

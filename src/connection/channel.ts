@@ -1,6 +1,7 @@
 import { checkSignal } from "../base/arguments.js";
 import { WcStatus } from "../core/completion.js";
 import type { Clock } from "../runtime/clock.js";
+import { RwQueue } from "../rw/rw-queue.js";
 import type { Closeable } from "../verbs/closeable.js";
 import type { CmId, CmIdEvent } from "../verbs/cm-id.js";
 import type { CompletionQueue } from "../verbs/completion-queue.js";
@@ -13,14 +14,16 @@ import type { Settings } from "./options.js";
 import type { Home } from "./placement.js";
 import { FAREWELL_MS } from "./qp-connection.js";
 import { ReceivePool } from "./receive-pool.js";
-import { SendQueue } from "./send-queue.js";
-import { type Post, SEND_ID, type SendRequest } from "./send-request.js";
+import { SendQueue, type SendRequest } from "./send-queue.js";
 import { formatUrl } from "./url.js";
+import { type Post, SEND_ID, SingleRequest } from "./work.js";
 
 /** How long `close` waits for the peer to take more: longer than it may stall. */
 const LINGER_MS = 15_000;
 const PROGRESS_CHECK_MS = 250;
 const MAX_INLINE_DATA = 256;
+/** Even with a `sendDepth` of 1, a transfer must be able to register, invalidate and chain a SEND on. */
+const SPARE_SLOTS = 3;
 
 const NOTHING = new Uint8Array(0);
 /** Some iWARP NICs treat key 0 specially, even with no bytes. */
@@ -33,6 +36,7 @@ const completions = new Completions();
 export class Channel {
   readonly sends: SendQueue;
   readonly receives: ReceivePool;
+  readonly rw: RwQueue;
   /** Resolves when the connection ends, to `failure`. */
   readonly ended: Promise<Error | undefined>;
   /** What broke the connection. An orderly end by either side leaves this undefined. */
@@ -62,24 +66,26 @@ export class Channel {
     private readonly settings: Settings,
   ) {
     const { pd } = home;
-    const { sendDepth, receiveDepth, maxMessageSize } = settings;
+    const { sendDepth, receiveDepth, maxMessageSize, forceRegistration } = settings;
+    const maxSendWr = Math.min(sendDepth + SPARE_SLOTS, pd.device.query().maxQpWr);
     this.#peer = formatUrl(pd.device.query().transport, id.remote);
     this.#isIwarp = pd.device.query().transport === "iwarp";
     this.#clock = pd.device.clock;
     try {
       const slots = this.#own(pd.alloc(receiveDepth * maxMessageSize));
-      this.#cq = this.#own(pd.device.createCq({ depth: sendDepth + receiveDepth }));
-      const queues = { sendCq: this.#cq, recvCq: this.#cq, maxSendWr: sendDepth, maxRecvWr: receiveDepth };
+      this.#cq = this.#own(pd.device.createCq({ depth: maxSendWr + receiveDepth }));
+      const queues = { sendCq: this.#cq, recvCq: this.#cq, maxSendWr, maxRecvWr: receiveDepth };
       const { maxSge, maxInlineData } = pd.device.query();
       const shapes = { maxSendSge: maxSge, maxRecvSge: 1, maxInlineData: Math.min(maxInlineData, MAX_INLINE_DATA) };
       this.#qp = this.#own(pd.createQp({ ...queues, ...shapes, waitForReceives: true }));
+      this.rw = new RwQueue(this.#qp, { contexts: sendDepth, forceRegistration });
       id.attach(this.#qp);
       this.receives = new ReceivePool(this.#qp, slots, settings);
     } catch (error) {
       this.#releaseQueues();
       throw error;
     }
-    this.sends = new SendQueue(this.#qp, pd, (request) => this.#recall(request));
+    this.sends = new SendQueue(this.#qp, sendDepth, (request) => this.#recall(request));
     this.ended = new Promise((resolve) => {
       this.#resolveEnded = resolve;
     });
@@ -128,7 +134,7 @@ export class Channel {
     if (this.#phase !== "open" || this.#qp.closed || this.#qp.device.query().capabilities.acknowledged) return;
     if ((this.sends.completed === 0 && this.sends.idle) || this.#qp.query().maxRdAtomic === 0) return;
     const post: Post = (qp) => qp.postRead(SEND_ID, null, 0, 0, NOWHERE, 0);
-    this.sends.submit(NOTHING, false, {}, post).catch(doNothing);
+    this.sends.submit(new SingleRequest(NOTHING, false, false, post)).catch(doNothing);
   }
 
   /** Waits for the requests to finish. Only what the peer takes is progress: not what it sends, and not RNR retries. */
@@ -215,6 +221,8 @@ export class Channel {
         if (status === WcStatus.success) {
           if (isSend) this.sends.complete();
           else this.receives.complete(completions, i);
+        } else if (status === WcStatus.signature) {
+          this.sends.complete(completions.toError(i));
         } else if (status === WcStatus.flushed && this.#isIwarp) {
           if (isSend) this.sends.skip();
         } else if (isSend || failure === undefined || status !== WcStatus.flushed) {
@@ -243,7 +251,7 @@ export class Channel {
   /** An empty WRITE needs no key and no receive, and the peer's application never sees it. */
   #probe(): void {
     const post: Post = (qp) => qp.postWrite(SEND_ID, null, 0, 0, NOWHERE, 0);
-    this.sends.submit(NOTHING, false, {}, post).catch(doNothing);
+    this.sends.submit(new SingleRequest(NOTHING, false, false, post)).catch(doNothing);
   }
 
   #fail(failure: Error): void {
@@ -261,6 +269,7 @@ export class Channel {
     this.#stopKeepAlive();
     if (wasOpen && this.id.connected) this.id.disconnect();
     this.#releaseQueues();
+    this.rw.close();
     this.sends.end(refusal);
     this.receives.end();
     this.#settleHandshake(refusal);

@@ -1,13 +1,18 @@
 import { checkOptionNames, checkUint64, invalidArgument } from "../base/arguments.js";
-import { RdmaError } from "../base/errors.js";
 import { ATOMIC_LENGTH, SendFlags } from "../core/work-request.js";
+import type { ExposedMemory, ExposedRights } from "../rw/exposed-memory.js";
+import { type ListOptions, sliceOf } from "../rw/lists.js";
+import type { RwDirection, RwPlan } from "../rw/plan.js";
+import { RW_OPTION_NAMES, type RwOptions } from "../rw/rw-queue.js";
 import type { Device } from "../verbs/device.js";
+import { FastRegion } from "../verbs/fast-region.js";
+import { MemoryRegion, ScatterList } from "../verbs/memory-region.js";
 import type { ProtectionDomain } from "../verbs/protection-domain.js";
-import { RemoteRegion } from "../verbs/remote-region.js";
+import { checkFits, type RemoteRegion } from "../verbs/remote-region.js";
 import type { AbortOptions } from "./abort.js";
 import type { Channel } from "./channel.js";
 import type { Message } from "./receive-pool.js";
-import { type LocalBytes, lengthOf, type Post, SEND_ID } from "./send-request.js";
+import { ContextWork, type LocalBytes, lengthOf, type Post, SEND_ID, SingleRequest } from "./work.js";
 
 export interface FenceOptions extends AbortOptions {
   /** Start only when all earlier reads and atomics have finished. Without it, their results may show this request. */
@@ -24,20 +29,18 @@ export interface SendOptions extends WriteOptions {
   readonly solicited?: boolean;
 }
 
+export interface TransferOptions extends RwOptions, AbortOptions {
+  /** A message to SEND right behind the transfer, such as the response to a request. */
+  readonly send?: LocalBytes;
+  /** A key of the peer's for that SEND to invalidate. */
+  readonly invalidate?: number;
+}
+
 const SIGNAL_ONLY = ["signal"];
 const FENCE_OPTION_NAMES = ["fence", ...SIGNAL_ONLY];
 const WRITE_OPTION_NAMES = ["immediate", ...FENCE_OPTION_NAMES];
 const SEND_OPTION_NAMES = ["solicited", ...WRITE_OPTION_NAMES];
-
-/** The peer would refuse it too, but at the price of the connection. */
-function checkFits(operation: string, length: number, remote: RemoteRegion): void {
-  if (!(remote instanceof RemoteRegion)) throw invalidArgument("remote", "a RemoteRegion", remote);
-  if (length <= remote.length) return;
-  throw new RdmaError(
-    "ERR_RDMA_INVALID_ARGUMENT",
-    `${operation} of ${length} bytes does not fit the remote region of ${remote.length}; slice the local data`,
-  );
-}
+const TRANSFER_OPTION_NAMES = ["send", "invalidate", ...RW_OPTION_NAMES, ...SIGNAL_ONLY];
 
 /**
  * A reliable connection. Requests start and settle in the order of their calls, and leave their memory alone once they
@@ -77,7 +80,7 @@ export class Connection implements AsyncDisposable, AsyncIterable<Message> {
     checkOptionNames("send's options", options, SEND_OPTION_NAMES);
     const { immediate } = options;
     const solicited = options.solicited ? SendFlags.solicited : SendFlags.none;
-    await this.#channel.sends.submit(data, false, options, (qp, local, length, flags) =>
+    await this.#submit(data, false, options, (qp, local, length, flags) =>
       immediate === undefined
         ? qp.postSend(SEND_ID, local, 0, length, flags | solicited)
         : qp.postSendWithImm(SEND_ID, local, 0, length, immediate, flags | solicited),
@@ -104,7 +107,11 @@ export class Connection implements AsyncDisposable, AsyncIterable<Message> {
     checkOptionNames("write's options", options, WRITE_OPTION_NAMES);
     checkFits("A WRITE", lengthOf(local), remote);
     const { immediate } = options;
-    await this.#channel.sends.submit(local, false, options, (qp, from, length, flags) =>
+    if (immediate === undefined && this.#needsContext("write", local)) {
+      await this.transfer("write", local, remote, { fence: options.fence, signal: options.signal });
+      return;
+    }
+    await this.#submit(local, false, options, (qp, from, length, flags) =>
       immediate === undefined
         ? qp.postWrite(SEND_ID, from, 0, length, remote, 0, flags)
         : qp.postWriteWithImm(SEND_ID, from, 0, length, remote, 0, immediate, flags),
@@ -116,7 +123,42 @@ export class Connection implements AsyncDisposable, AsyncIterable<Message> {
     checkOptionNames("read's options", options, FENCE_OPTION_NAMES);
     checkFits("A READ", lengthOf(local), remote);
     const post: Post = (qp, into, length, flags) => qp.postRead(SEND_ID, into, 0, length, remote, 0, flags);
-    await this.#channel.sends.submit(local, true, options, post);
+    await (this.#needsContext("read", local)
+      ? this.transfer("read", local, remote, options)
+      : this.#submit(local, true, options, post));
+  }
+
+  /**
+   * A READ/WRITE context: like `read` and `write`, with a choice of bytes, of registration and of protection information,
+   * and a SEND to follow. Resolves to how it was done. ERR_RDMA_SIGNATURE leaves the connection open.
+   */
+  async transfer(
+    direction: RwDirection,
+    local: MemoryRegion | ScatterList,
+    remote: RemoteRegion,
+    options: TransferOptions = {},
+  ): Promise<RwPlan> {
+    checkOptionNames("transfer's options", options, TRANSFER_OPTION_NAMES);
+    const { send, invalidate, signal, offset: _, length: __, ...how } = options;
+    if (invalidate !== undefined && send === undefined)
+      throw invalidArgument("send", "given along with invalidate", send);
+    const list = sliceOf(local, options);
+    const post: Post = (qp, from, length, flags) =>
+      invalidate === undefined
+        ? qp.postSend(SEND_ID, from, 0, length, flags)
+        : qp.postSendWithInvalidate(SEND_ID, from, 0, length, invalidate, flags);
+    // The peer may take a SEND for a sign that its memory has been read.
+    const next = send === undefined ? undefined : new SingleRequest(send, false, direction === "read", post);
+    const work = new ContextWork(() => this.#channel.rw.prepare(direction, list, remote, how), next);
+    await this.#channel.sends.submit(work, signal);
+    const { strategy, reason, slots } = work.context as RwPlan;
+    return { strategy, reason, slots };
+  }
+
+  /** Lends memory to the peer for one transfer. A key that was made for it ends with `close`, or with the connection. */
+  expose(local: MemoryRegion | ScatterList, rights: ExposedRights, options: ListOptions = {}): ExposedMemory {
+    if (this.#channel.refusal !== undefined) throw this.#channel.refusal;
+    return this.#channel.rw.expose(local, rights, options);
   }
 
   /** Replaces the first 8 bytes of `remote` with `swap` if they equal `compare`. Resolves to what they were. */
@@ -159,6 +201,19 @@ export class Connection implements AsyncDisposable, AsyncIterable<Message> {
     if (remote.address % BigInt(ATOMIC_LENGTH) !== 0n) {
       throw invalidArgument("An atomic's remote address", `a multiple of ${ATOMIC_LENGTH}`, remote.address);
     }
-    return this.#channel.sends.submit(new Uint8Array(old.buffer), true, options, post);
+    return this.#submit(new Uint8Array(old.buffer), true, options, post);
+  }
+
+  #submit(local: LocalBytes, fetches: boolean, { fence, signal }: FenceOptions, post: Post): Promise<void> {
+    return this.#channel.sends.submit(new SingleRequest(local, fetches, fence, post), signal);
+  }
+
+  /** Whether one plain request will not do. A Uint8Array is registered for its request anyway. */
+  #needsContext(direction: RwDirection, local: LocalBytes): local is MemoryRegion | ScatterList {
+    if (local instanceof FastRegion || !(local instanceof MemoryRegion || local instanceof ScatterList)) return false;
+    const { maxSge, maxReadSge, capabilities } = this.device.query();
+    const pieces = local instanceof ScatterList ? local.pieces.length : 1;
+    if (this.#channel.rw.forceRegistration) return true;
+    return direction === "write" ? pieces > maxSge : pieces > maxReadSge || capabilities.readNeedsRemoteWrite;
   }
 }

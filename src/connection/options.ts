@@ -21,6 +21,8 @@ export interface ConnectionOptions {
    * within a few round trips, and a silent peer is given 17 s. Our iWARP gives a peer that stalls as long as the retries would take.
    */
   readonly ackTimeout?: number;
+  /** Register memory afresh for every read, write, transfer and exposure. SOFTVERBS_FORCE_REGISTRATION=1 does too. */
+  readonly forceRegistration?: boolean;
   /** How our iWARP sets the connection up. Other devices ignore it. */
   readonly mpa?: MpaOptions;
 }
@@ -64,7 +66,7 @@ export interface Settings extends ConnectionOptions {
 
 const DEFAULTS: Settings = { maxMessageSize: 64 * 1024, receiveDepth: 32, sendDepth: 128 };
 
-const COMMON_NAMES = [...Object.keys(DEFAULTS), "keepAlive", "ackTimeout", "mpa", "signal"];
+const COMMON_NAMES = [...Object.keys(DEFAULTS), "keepAlive", "forceRegistration", "ackTimeout", "mpa", "signal"];
 const PLACEMENT_NAMES = ["device", "pd", ...DEVICE_OPTION_NAMES];
 const OPTION_NAMES = {
   connect: ["privateData", "retryCount", ...COMMON_NAMES, ...PLACEMENT_NAMES],
@@ -97,6 +99,7 @@ export function toSettings(
     keepAlive = defaults.keepAlive,
     ackTimeout = defaults.ackTimeout,
     mpa = defaults.mpa,
+    forceRegistration = defaults.forceRegistration,
   } = options;
   const settings = {
     maxMessageSize: checkLimit("maxMessageSize", maxMessageSize, 0, LIMITS.maxMessageSize),
@@ -104,6 +107,7 @@ export function toSettings(
     sendDepth: checkLimit("sendDepth", sendDepth, 1, LIMITS.maxQpWr),
     keepAlive: keepAlive === undefined ? undefined : checkInteger("keepAlive", keepAlive, 1, 2 ** 31 - 1),
     ackTimeout: ackTimeout === undefined ? undefined : checkInteger("ackTimeout", ackTimeout, 0, 31),
+    forceRegistration,
     mpa: mpa === undefined ? undefined : checkMpa(mpa),
   };
   checkLimit("receiveDepth * maxMessageSize", receiveDepth * maxMessageSize, 0, constants.MAX_LENGTH);

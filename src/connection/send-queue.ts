@@ -1,9 +1,38 @@
 import { checkSignal } from "../base/arguments.js";
-import type { ProtectionDomain } from "../verbs/protection-domain.js";
 import type { QueuePair } from "../verbs/queue-pair.js";
-import { onAbort } from "./abort.js";
+import { doNothing, onAbort } from "./abort.js";
 import { Fifo } from "./fifo.js";
-import { type LocalBytes, type Post, type RequestOptions, SendRequest } from "./send-request.js";
+import type { Work } from "./work.js";
+
+/** A call, until its promise settles. */
+export class SendRequest {
+  posted = false;
+  settled = false;
+  unwatch = doNothing;
+
+  constructor(
+    readonly work: Work,
+    readonly signal: AbortSignal | undefined,
+    private readonly resolve: () => void,
+    private readonly reject: (reason: unknown) => void,
+  ) {}
+
+  succeed(): void {
+    this.#release();
+    this.resolve();
+  }
+
+  fail(error: unknown): void {
+    this.#release();
+    this.reject(this.signal?.aborted ? this.signal.reason : error);
+  }
+
+  #release(): void {
+    this.settled = true;
+    this.unwatch();
+    this.work.release();
+  }
+}
 
 /** The requests of a connection, in order: those on the QP, and those that wait for room there. */
 export class SendQueue {
@@ -17,10 +46,10 @@ export class SendQueue {
   /** @param recall Stops a posted request, which takes the whole connection. */
   constructor(
     private readonly qp: QueuePair,
-    private readonly pd: ProtectionDomain,
+    depth: number,
     private readonly recall: (request: SendRequest) => void,
   ) {
-    this.#room = qp.capacity.maxSendWr;
+    this.#room = depth;
   }
 
   /** Nothing waits unless something is posted. */
@@ -28,20 +57,18 @@ export class SendQueue {
     return this.#posted.first === undefined && this.#flushed.length === 0;
   }
 
-  submit(local: LocalBytes, fetches: boolean, { signal, fence }: RequestOptions, post: Post): Promise<void> {
+  submit(work: Work, signal?: AbortSignal): Promise<void> {
     return new Promise((resolve, reject) => {
       checkSignal(signal);
       if (this.#refusal !== undefined) throw this.#refusal;
-      const request = new SendRequest(local, fetches, post, signal, fence === true, resolve, reject);
-      const place = this.#room > 0 ? undefined : this.#waiting.push(request);
-      if (signal !== undefined) {
-        request.unwatch = onAbort(signal, () => {
-          place?.leave();
-          if (request.posted) this.recall(request);
-          else request.fail(signal.reason);
-        });
-      }
-      if (place === undefined) this.#post(request);
+      const request = new SendRequest(work, signal, resolve, reject);
+      const place = this.#waiting.first === undefined && this.#start(request) ? undefined : this.#waiting.push(request);
+      if (signal === undefined || request.settled) return;
+      request.unwatch = onAbort(signal, () => {
+        place?.leave();
+        if (request.posted) this.recall(request);
+        else request.fail(signal.reason);
+      });
     });
   }
 
@@ -52,7 +79,7 @@ export class SendQueue {
     this.completed++;
     if (error === undefined) request.succeed();
     else request.fail(error);
-    while (this.#room > 0 && this.#waiting.first !== undefined) this.#post(this.#waiting.shift() as SendRequest);
+    while (this.#waiting.first !== undefined && this.#start(this.#waiting.first)) this.#waiting.shift();
   }
 
   /** Leaves the oldest request, which was flushed, for `end` to settle. */
@@ -72,14 +99,18 @@ export class SendQueue {
       request.fail(error);
   }
 
-  #post(request: SendRequest): void {
+  /** False if it has to wait. */
+  #start(request: SendRequest): boolean {
     try {
-      request.post(this.qp, this.pd);
+      request.signal?.throwIfAborted();
+      if (this.#room === 0 || !request.work.post(this.qp)) return false;
     } catch (error) {
       request.fail(error);
-      return;
+      return true;
     }
+    request.posted = true;
     this.#room--;
     this.#posted.push(request);
+    return true;
   }
 }

@@ -21,6 +21,8 @@ export interface Capabilities {
   readonly flush: boolean;
   readonly memoryWindows: boolean;
   readonly fastRegistration: boolean;
+  /** `pd.allocSignatureMr`: regions over any list, with or without T10 protection information. */
+  readonly signatures: boolean;
   /** Local invalidate, and SEND with invalidate. */
   readonly invalidate: boolean;
   readonly readWithInvalidate: boolean;
@@ -53,6 +55,7 @@ export const NO_CAPABILITIES: Capabilities = Object.freeze({
   flush: false,
   memoryWindows: false,
   fastRegistration: false,
+  signatures: false,
   invalidate: false,
   readWithInvalidate: false,
   reregistration: false,
@@ -70,6 +73,7 @@ export const SOFT_CAPABILITIES: Capabilities = Object.freeze({
   resize: true,
   memoryWindows: true,
   fastRegistration: true,
+  signatures: true,
   invalidate: true,
   reregistration: true,
   dmaBuf: true,

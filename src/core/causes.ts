@@ -1,3 +1,4 @@
+import type { SignatureFailure } from "./protection.js";
 import type { QpState, QpType } from "./qp-attributes.js";
 
 export type Revocation = "deregistered" | "invalidated";
@@ -53,6 +54,7 @@ export type Cause =
   // A system device gives only a code, and `meaning` is what that can stand for.
   | { readonly kind: "reported"; readonly request?: RequestSummary; readonly meaning: string }
   | { readonly kind: "keyChange"; readonly operation: string; readonly key: number; readonly problem: string }
+  | { readonly kind: "signature"; readonly failure: SignatureFailure }
   // Found by the responder.
   | { readonly kind: "receiveTooSmall"; readonly capacity: number; readonly atLeast: number }
   | { readonly kind: "unexpectedOpcode"; readonly opcode: string; readonly during: string | undefined }

@@ -16,6 +16,8 @@ export const WcStatus = {
   remoteOperation: 11,
   retryExceeded: 12,
   rnrRetryExceeded: 13,
+  /** Not in verbs: a READ/WRITE context moved all its blocks, but one failed its check. The QP lives on. */
+  signature: 32,
 } as const;
 export type WcStatus = (typeof WcStatus)[keyof typeof WcStatus];
 export type ErrorStatus = Exclude<WcStatus, typeof WcStatus.success>;

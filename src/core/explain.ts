@@ -42,6 +42,8 @@ const MALFORMATIONS: Readonly<Record<Malformation, string>> = {
   [Malformation.length]: "is longer than the limit, or is an atomic with under 8 bytes to land in",
 };
 
+const PI_FIELDS = { guard: "guard", appTag: "application tag", refTag: "reference tag" } as const;
+
 function explainObstacle(obstacle: Obstacle): string {
   switch (obstacle.kind) {
     case "noRoute":
@@ -113,6 +115,10 @@ export function explain(cause: Cause): string {
       return cause.request === undefined ? cause.meaning : `${describe(cause.request)} failed: ${cause.meaning}`;
     case "keyChange":
       return `cannot ${cause.operation} key ${hex(cause.key)}: ${cause.problem}`;
+    case "signature": {
+      const { kind, block, expected, actual } = cause.failure;
+      return `block ${block} has the ${PI_FIELDS[kind]} ${hex(actual)}, where ${hex(expected)} was expected`;
+    }
     case "badAddressHandle":
       return "the datagram's address handle was closed before it was sent, or belongs to another PD";
     case "receiveTooSmall":
@@ -210,6 +216,7 @@ const ERROR_CODES: Readonly<Record<ErrorStatus, RdmaErrorCode>> = {
   [WcStatus.remoteOperation]: "ERR_RDMA_REMOTE_OPERATION",
   [WcStatus.retryExceeded]: "ERR_RDMA_RETRY_EXCEEDED",
   [WcStatus.rnrRetryExceeded]: "ERR_RDMA_RNR_RETRY_EXCEEDED",
+  [WcStatus.signature]: "ERR_RDMA_SIGNATURE",
 };
 
 /** The name that libibverbs has for each status, by which people search for it. */
@@ -226,11 +233,14 @@ export const STATUS_NAMES: Readonly<Record<ErrorStatus, string>> = {
   [WcStatus.remoteOperation]: "IBV_WC_REM_OP_ERR",
   [WcStatus.retryExceeded]: "IBV_WC_RETRY_EXC_ERR",
   [WcStatus.rnrRetryExceeded]: "IBV_WC_RNR_RETRY_EXC_ERR",
+  [WcStatus.signature]: "a signature error",
 };
 
 export function completionError(status: ErrorStatus, qpNum: number, cause: Cause | undefined): RdmaError {
   const words = cause === undefined ? `a request failed with status ${status}` : explain(cause);
   const key = cause?.kind === "remoteAccess" ? cause.request.rkey : cause?.kind === "terminated" && cause.rkey;
   const rkey = status === WcStatus.remoteAccess && { rkey: Number(key) >>> 0 };
-  return new RdmaError(ERROR_CODES[status], `QP ${qpNum}: ${words}`, { details: { status, qpNum, ...rkey } });
+  return new RdmaError(ERROR_CODES[status], `QP ${qpNum}: ${words}`, {
+    details: { status, qpNum, ...rkey, ...(cause?.kind === "signature" && cause.failure) },
+  });
 }

@@ -5,10 +5,12 @@ import type { CmQpType, PortSpace, ProviderCmId } from "./cm.js";
 import type { Completion } from "./completion.js";
 import type { DeviceLimits } from "./limits.js";
 import type { Memory } from "./memory.js";
+import type { SignatureFailure } from "./protection.js";
 import type { PathMtu, QpAttributes, QpChange, QpState, QpType, Route } from "./qp-attributes.js";
 import type { CompletionStore, QpCapacity, SharedQueue, SrqCapacity, WorkQueues } from "./queues.js";
 import type { Context, Registry, Resource } from "./resource.js";
 import type { Segment } from "./segment.js";
+import type { SignatureLayout } from "./signature-memory.js";
 import type { WorkRequest } from "./work-request.js";
 
 /** Only a system device can be "infiniband". */
@@ -85,6 +87,12 @@ export interface ProviderFastMr extends ProviderMr {
   readonly serial: number;
   /** Prepares the next registration, under a new key. Returns how many bytes of `pieces` it will cover. */
   map(pieces: readonly Segment[], pageSize: number, iova?: bigint): number;
+  /** Like `map`, for all of a list whatever its gaps. The pieces make whole blocks. Returns the length on the wire. */
+  mapWhole(pieces: readonly Segment[], signature?: SignatureLayout): number;
+  takeSignatureFailure(): SignatureFailure | undefined;
+  /** What a work request does, without waiting for a queue that may be full or have failed. */
+  registerNow(rights: number): void;
+  invalidateNow(): void;
 }
 
 export type WindowType = 1 | 2;
@@ -160,6 +168,8 @@ export interface ProviderQp extends Resource {
   modify(change: QpChange): void;
   /** The attributes that have been set. The PSNs are the next to send and to receive. */
   query(): Partial<QpAttributes>;
+  /** How many more sends can be posted. */
+  readonly sendRoom: number;
   /** False if the queue is full. */
   postSend(request: WorkRequest): boolean;
   postRecv(request: WorkRequest): boolean;

@@ -2,14 +2,17 @@ import { checkLimit, invalidArgument } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
 import { Access, impliedRights } from "./access.js";
 import type { Cause } from "./causes.js";
+import { explain } from "./explain.js";
 import { type Accessor, Grant, type KeyTable, nextKey } from "./key-table.js";
 import { LIMITS } from "./limits.js";
 import { type Memory, NO_MEMORY, PAGE_SIZE } from "./memory.js";
 import { type Extent, mappablePrefix, PageListMemory } from "./page-list.js";
+import type { SignatureFailure } from "./protection.js";
 import type { ProviderFastMr } from "./provider.js";
 import type { Resource } from "./resource.js";
 import { keyChangeRefused, Revocable } from "./revocable.js";
 import { Segment } from "./segment.js";
+import { type SignatureLayout, SignatureMemory, strideOf } from "./signature-memory.js";
 import { checkRegistration } from "./soft-mr.js";
 import type { WorkRequest } from "./work-request.js";
 
@@ -20,6 +23,11 @@ interface Mapping {
   readonly serial: number;
   readonly range: Segment;
   readonly pieces: readonly Segment[];
+  readonly signature?: SignatureLayout;
+}
+
+function lengthOf(pieces: readonly Segment[]): number {
+  return pieces.reduce((sum, piece) => sum + piece.length, 0);
 }
 
 /** A fast-registration MR. `map` only prepares it, so it can be mapped anew while its last use is still ending. */
@@ -31,6 +39,8 @@ export class SoftFastMr extends Revocable implements ProviderFastMr {
   serial = 0;
   /** By key, since several registrations may be queued. A tag has 8 bits, so the oldest are overwritten. */
   readonly #mappings = new Map<number, Mapping>();
+  /** Of the last registration. It outlasts an invalidation, after which its failure is asked for. */
+  #signed: SignatureMemory | undefined;
 
   constructor(pd: Resource, keys: KeyTable, maxPages: number) {
     checkLimit("maxPages", maxPages, 1, LIMITS.maxFastRegPages);
@@ -57,7 +67,7 @@ export class SoftFastMr extends Revocable implements ProviderFastMr {
       throw invalidArgument("pageSize", `a power of two from ${PAGE_SIZE} to ${MAX_PAGE_SIZE}`, pageSize);
     }
     const mapped = mappablePrefix(pieces, pageSize, this.maxPages);
-    const length = mapped.reduce((sum, piece) => sum + piece.length, 0);
+    const length = lengthOf(mapped);
     checkRegistration(length, Access.none, iova);
     const [inPage, wanted] = [(mapped.at(0)?.address ?? iova) % BigInt(pageSize), iova % BigInt(pageSize)];
     if (inPage !== wanted) {
@@ -65,17 +75,40 @@ export class SoftFastMr extends Revocable implements ProviderFastMr {
       throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", message);
     }
     this.pageSize = pageSize;
-    this.range = Segment.at(nextKey(this.range.key), iova, length);
-    this.serial = (this.serial + 1) | 0;
-    this.#mappings.set(this.rkey, { serial: this.serial, range: this.range, pieces: mapped });
-    return length;
+    return this.#prepare(mapped, iova, length);
+  }
+
+  mapWhole(pieces: readonly Segment[], signature?: SignatureLayout): number {
+    this.checkOpen();
+    checkLimit("The number of pieces", pieces.length, 0, this.maxPages);
+    const inMemory = lengthOf(pieces);
+    const { blockSize = 1, memory, wire } = signature ?? {};
+    const length = (inMemory / strideOf(blockSize, memory)) * strideOf(blockSize, wire);
+    const iova = pieces.at(0)?.address ?? 0n;
+    return this.#prepare(pieces, iova + BigInt(length) > 2n ** 64n ? 0n : iova, length, signature);
+  }
+
+  takeSignatureFailure(): SignatureFailure | undefined {
+    return this.#signed?.takeFailure();
+  }
+
+  registerNow(rights: number): void {
+    const refused = this.register(this, { immediate: this.rkey, operandLow: this.serial, rights });
+    if (refused !== undefined) throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", explain(refused));
+  }
+
+  invalidateNow(): void {
+    this.close();
   }
 
   reregister(): void {
     throw new RdmaError("ERR_RDMA_NOT_SUPPORTED", `${this.name} is a fast region; invalidate it and map it again`);
   }
 
-  register(qp: Accessor, { immediate: key, operandLow: serial, rights }: WorkRequest): Cause | undefined {
+  register(
+    qp: Accessor,
+    { immediate: key, operandLow: serial, rights }: Pick<WorkRequest, "immediate" | "operandLow" | "rights">,
+  ): Cause | undefined {
     const mapping = this.#mappings.get(key);
     if (mapping?.serial !== serial) {
       return keyChangeRefused(
@@ -96,7 +129,8 @@ export class SoftFastMr extends Revocable implements ProviderFastMr {
       extents.push({ memory: region.memory, offset: region.offsetOf(piece), length: piece.length });
       regions.add(region.owner);
     }
-    this.open(new Grant(this, this.pd, mapping.range, rights | Access.localRead, new PageListMemory(extents)), [
+    const memory = new PageListMemory(extents);
+    this.open(new Grant(this, this.pd, mapping.range, rights | Access.localRead, this.#sign(memory, mapping)), [
       ...regions,
     ]);
     return undefined;
@@ -105,6 +139,24 @@ export class SoftFastMr extends Revocable implements ProviderFastMr {
   protected whyNotInvalidate(): string | undefined {
     const [window] = this.users;
     return window === undefined ? undefined : `${window.name} is bound to ${this.name}`;
+  }
+
+  /** Blocks that were written in part are dealt with while their memory is still ours. */
+  protected override close(key?: number): void {
+    if (this.grant !== undefined) this.#signed?.settle();
+    super.close(key);
+  }
+
+  #sign(memory: Memory, { signature }: Mapping): Memory {
+    this.#signed = signature && new SignatureMemory(memory, signature);
+    return this.#signed ?? memory;
+  }
+
+  #prepare(pieces: readonly Segment[], iova: bigint, length: number, signature?: SignatureLayout): number {
+    this.range = Segment.at(nextKey(this.range.key), iova, length);
+    this.serial = (this.serial + 1) | 0;
+    this.#mappings.set(this.rkey, { serial: this.serial, range: this.range, pieces, signature });
+    return length;
   }
 
   #whyNotRegister(rights: number): string | undefined {

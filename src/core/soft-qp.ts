@@ -80,6 +80,10 @@ export abstract class SoftQp extends Resource implements ProviderQp {
     return this.#queues.send;
   }
 
+  get sendRoom(): number {
+    return this.capacity.maxSendWr - this.#queues.send.count();
+  }
+
   /** Whose PD the memory of receives must be in. */
   get receiver(): Accessor {
     return this.#srq ?? this;

@@ -1,6 +1,7 @@
 import { checkSignal, invalidArgument } from "../base/arguments.js";
 import type { ProviderCq } from "../core/provider.js";
 import type { Lease } from "../runtime/lease.js";
+import type { Chains } from "./chains.js";
 import { Closeable, nameWrapper } from "./closeable.js";
 import { Completions } from "./completions.js";
 
@@ -14,6 +15,11 @@ export interface ReadyOptions {
 export class CompletionQueue extends Closeable {
   /** @internal */
   readonly resource: ProviderCq;
+  /**
+   * Set once a chain has been posted.
+   * @internal
+   */
+  chains: Chains | undefined;
   readonly #lease: Lease;
   readonly #waiters = new Set<() => void>();
 
@@ -47,7 +53,10 @@ export class CompletionQueue extends Closeable {
     cq.checkOpen();
     if (!cq.pending) this.#lease.runDevice();
     if (!cq.pending) this.#lease.runOtherDevices();
-    into.filled = cq.poll(into.entries);
+    do {
+      const filled = cq.poll(into.entries);
+      into.filled = this.chains?.fold(into.entries, filled) ?? filled;
+    } while (into.filled === 0 && cq.pending);
     return into.filled;
   }
 

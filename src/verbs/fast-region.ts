@@ -3,7 +3,6 @@ import { PAGE_SIZE } from "../core/memory.js";
 import type { ProviderFastMr } from "../core/provider.js";
 import { Segment } from "../core/segment.js";
 import { MemoryRegion, ScatterList } from "./memory-region.js";
-import { checkSlice } from "./remote-region.js";
 
 export interface MapOptions {
   /** How many bytes of the list to leave out, such as those that another region has mapped. */
@@ -12,6 +11,11 @@ export interface MapOptions {
   readonly pageSize?: number;
   /** By default the address of the first byte. It must lie as far into a page as that does. */
   readonly iova?: bigint;
+}
+
+export function segmentsOf({ pieces }: ScatterList): Segment[] {
+  const filled = pieces.filter(({ length }) => length > 0);
+  return filled.map(({ region, offset, length }) => new Segment().set(region.resource.range, offset, length));
 }
 
 /**
@@ -34,15 +38,6 @@ export class FastRegion extends MemoryRegion {
     if (!(list instanceof ScatterList)) throw invalidArgument("list", "a ScatterList", list);
     checkOptionNames("map's options", options, ["offset", "pageSize", "iova"]);
     const { offset = 0, pageSize = PAGE_SIZE, iova } = options;
-    checkSlice(offset, 0, list.length);
-    const segments: Segment[] = [];
-    let skip = offset;
-    for (const piece of list.pieces) {
-      if (skip < piece.length) {
-        segments.push(new Segment().set(piece.region.resource.range, piece.offset + skip, piece.length - skip));
-      }
-      skip = Math.max(0, skip - piece.length);
-    }
-    return this.resource.map(segments, pageSize, iova);
+    return this.resource.map(segmentsOf(list.slice(offset)), pageSize, iova);
   }
 }

@@ -130,9 +130,31 @@ export class ScatterList {
     return this;
   }
 
+  /** The `length` bytes at `offset`, as a new list; by default, all that follow it. Pieces that touch become one. */
+  slice(offset: number, length: number = this.#length - offset): ScatterList {
+    checkSlice(offset, length, this.#length);
+    const list = new ScatterList();
+    for (let i = 0, skip = offset; list.#length < length; skip = Math.max(0, skip - this.#pieces[i++].length)) {
+      const piece = this.#pieces[i];
+      if (skip < piece.length)
+        list.#join(piece.region, piece.offset + skip, Math.min(piece.length - skip, length - list.#length));
+    }
+    return list;
+  }
+
   clear(): this {
     this.#pieces.length = 0;
     this.#length = 0;
     return this;
+  }
+
+  #join(region: MemoryRegion, offset: number, length: number): void {
+    const last = this.#pieces.at(-1);
+    if (last?.region === region && last.offset + last.length === offset) {
+      this.#pieces[this.#pieces.length - 1] = { ...last, length: last.length + length };
+    } else {
+      this.#pieces.push({ region, offset, length });
+    }
+    this.#length += length;
   }
 }

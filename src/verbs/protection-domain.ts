@@ -16,6 +16,7 @@ import { MemoryWindow } from "./memory-window.js";
 import { type QpOptions, type Route, toCoreRoute, toProviderOptions } from "./qp-options.js";
 import { QueuePair } from "./queue-pair.js";
 import { SharedReceiveQueue } from "./shared-receive-queue.js";
+import { SignatureRegion } from "./signature-region.js";
 
 export interface RegionOptions extends AccessRights {
   /** The address by which peers name the first byte. By default a random one, which looks like a pointer. */
@@ -119,6 +120,12 @@ export class ProtectionDomain extends Closeable {
     return new FastRegion(this.resource.allocMr(options.maxPages ?? 256));
   }
 
+  /** `ib_alloc_mr_integrity`: a fast region for lists of up to 65,536 pieces, with or without protection information. */
+  allocSignatureMr(): SignatureRegion {
+    this.#require("signatures", "signature regions");
+    return new SignatureRegion(this.resource.allocMr(this.device.query().maxFastRegPages));
+  }
+
   /** `ibv_alloc_mw`. */
   allocMw(type: WindowType): MemoryWindow {
     if (type !== 1 && type !== 2) throw invalidArgument("A window's type", "1 or 2", type);
@@ -145,7 +152,7 @@ export class ProtectionDomain extends Closeable {
     const checked = toProviderOptions(options, this.device.query());
     if (checked.type === "uc") this.#require("unreliableConnections", "UC QPs");
     if (checked.type === "ud") this.#require("datagrams", "UD QPs");
-    return new QueuePair(this.resource.createQp(checked), this.device);
+    return new QueuePair(this.resource.createQp(checked), this, options.sendCq);
   }
 
   #require(capability: Capability, what: string): void {

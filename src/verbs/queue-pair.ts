@@ -8,7 +8,9 @@ import { checkAttributeValues } from "../core/qp-transitions.js";
 import { IpAddress } from "../wire/ip-address.js";
 import type { RemoteRights } from "./access-rights.js";
 import { nameWrapper } from "./closeable.js";
+import type { CompletionQueue } from "./completion-queue.js";
 import type { Device } from "./device.js";
+import type { ProtectionDomain } from "./protection-domain.js";
 import { fromCoreAttributes, type QpAttributes, toCoreChange } from "./qp-options.js";
 import { RequestPoster } from "./request-poster.js";
 
@@ -32,11 +34,16 @@ export type QpConnectOptions = Pick<QpAttributes, (typeof CONNECT_OPTION_NAMES)[
 /** A queue pair (`ibv_qp`). */
 export class QueuePair extends RequestPoster {
   readonly device: Device;
+  readonly pd: ProtectionDomain;
+  /** @internal */
+  readonly sendCq: CompletionQueue;
 
   /** @internal */
-  constructor(resource: ProviderQp, device: Device) {
-    super(resource, device.query());
-    this.device = device;
+  constructor(resource: ProviderQp, pd: ProtectionDomain, sendCq: CompletionQueue) {
+    super(resource, pd.device.query());
+    this.device = pd.device;
+    this.pd = pd;
+    this.sendCq = sendCq;
     nameWrapper(resource, this);
   }
 

@@ -1,10 +1,21 @@
 import { checkInteger, checkUint64, invalidArgument } from "../base/arguments.js";
+import { RdmaError } from "../base/errors.js";
 import { Segment } from "../core/segment.js";
 
 /** Checks that `length` bytes at `offset` lie within `total`. */
 export function checkSlice(offset: number, length: number, total: number): void {
   checkInteger("offset", offset, 0, total);
   checkInteger("length", length, 0, total - offset);
+}
+
+/** The peer would refuse it too, but at the price of the connection. */
+export function checkFits(operation: string, length: number, remote: RemoteRegion): void {
+  if (!(remote instanceof RemoteRegion)) throw invalidArgument("remote", "a RemoteRegion", remote);
+  if (length <= remote.length) return;
+  throw new RdmaError(
+    "ERR_RDMA_INVALID_ARGUMENT",
+    `${operation} of ${length} bytes does not fit the remote region of ${remote.length}; slice the local data`,
+  );
 }
 
 /** Memory that a peer has registered: all that a READ, WRITE or atomic needs to know of it. */

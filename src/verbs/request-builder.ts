@@ -24,7 +24,14 @@ const ALL_SEND_FLAGS = SendFlags.fence | SendFlags.signaled | SendFlags.solicite
 
 /** Checks the arguments of a post and turns them into a work request, without allocating. */
 class RequestBuilder {
-  readonly request = new WorkRequest();
+  request = new WorkRequest();
+
+  /** Gives away the request that has been built, for one that is to be posted later. */
+  detach(): WorkRequest {
+    const { request } = this;
+    this.request = new WorkRequest();
+    return request;
+  }
 
   begin(id: RequestId, opcode: WrOpcode, flags: number = SendFlags.signaled): this {
     const { request } = this;

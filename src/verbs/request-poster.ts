@@ -5,7 +5,7 @@ import { nextKey } from "../core/key-table.js";
 import { LIMITS } from "../core/limits.js";
 import type { DeviceAttributes, ProviderQp } from "../core/provider.js";
 import type { QpCapacity } from "../core/queues.js";
-import { ATOMIC_LENGTH, FlushFlags, SendFlags, WrOpcode } from "../core/work-request.js";
+import { ATOMIC_LENGTH, FlushFlags, SendFlags, type WorkRequest, WrOpcode } from "../core/work-request.js";
 import {
   type AccessRights,
   regionRightsToBits,
@@ -31,6 +31,8 @@ export abstract class RequestPoster extends Closeable {
   /** @internal */
   readonly resource: ProviderQp;
   readonly #device: DeviceAttributes;
+  /** While this is set, sends are put here instead of being posted. */
+  #collected: WorkRequest[] | undefined;
 
   /** @internal */
   constructor(resource: ProviderQp, device: DeviceAttributes) {
@@ -41,6 +43,23 @@ export abstract class RequestPoster extends Closeable {
 
   get capacity(): QpCapacity {
     return this.resource.capacity;
+  }
+
+  /**
+   * The sends that `build` posts, checked but not queued, so that all or none can be.
+   * @internal
+   */
+  collect(build: () => void): WorkRequest[] {
+    if (this.#collected !== undefined)
+      throw new RdmaError("ERR_RDMA_INVALID_STATE", "A context cannot be chained on to another");
+    const collected: WorkRequest[] = [];
+    this.#collected = collected;
+    try {
+      build();
+    } finally {
+      this.#collected = undefined;
+    }
+    return collected;
   }
 
   postRecv(id: RequestId, local: LocalMemory, offset: number, length: number): boolean {
@@ -296,6 +315,8 @@ export abstract class RequestPoster extends Closeable {
           : `A ${type} QP sends only to its peer; use postSend`;
       throw new RdmaError("ERR_RDMA_NOT_SUPPORTED", message);
     }
-    return this.resource.postSend(builder.request);
+    if (this.#collected === undefined) return this.resource.postSend(builder.request);
+    this.#collected.push(builder.detach());
+    return true;
   }
 }

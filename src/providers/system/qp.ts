@@ -94,6 +94,10 @@ export class SystemQp extends Resource implements ProviderQp, Subject {
     return this.#state;
   }
 
+  get sendRoom(): number {
+    return this.capacity.maxSendWr - this.#copies.send.count();
+  }
+
   modify(change: QpChange): void {
     this.checkOpen();
     const { device } = this.pd;

@@ -1,14 +1,14 @@
+// What a connection puts on its QP for one call.
 import { isUint8Array } from "node:util/types";
 import { checkLimit, invalidArgument } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
-import { Access } from "../core/access.js";
 import { LIMITS } from "../core/limits.js";
 import { SendFlags } from "../core/work-request.js";
+import { checkUsable } from "../rw/lists.js";
+import type { RwContext } from "../rw/rw-context.js";
 import { MemoryRegion, ScatterList } from "../verbs/memory-region.js";
-import type { ProtectionDomain } from "../verbs/protection-domain.js";
 import type { QueuePair } from "../verbs/queue-pair.js";
 import type { LocalData, LocalMemory } from "../verbs/request-builder.js";
-import { doNothing } from "./abort.js";
 
 /** The local end of a transfer. A plain Uint8Array is registered for as long as the request takes. */
 export type LocalBytes = MemoryRegion | ScatterList | Uint8Array;
@@ -19,9 +19,11 @@ export const SEND_ID = LIMITS.maxQpWr;
 /** Puts a request on the QP. `local` is registered memory, unless `flags` says inline. */
 export type Post = (qp: QueuePair, local: LocalMemory, length: number, flags: number) => void;
 
-export interface RequestOptions {
-  readonly signal?: AbortSignal;
-  readonly fence?: boolean;
+/** It gives one completion. */
+export interface Work {
+  /** False if it must wait for room. What it throws is its own trouble alone: nothing has reached the QP. */
+  post(qp: QueuePair): boolean;
+  release(): void;
 }
 
 export function lengthOf(local: LocalBytes): number {
@@ -31,16 +33,7 @@ export function lengthOf(local: LocalBytes): number {
   throw invalidArgument("The local data", "a Uint8Array, a MemoryRegion or a ScatterList", local);
 }
 
-/** What a region needs for a READ to land in it. */
-function sinkRight({ device }: ProtectionDomain): "localWrite" | "remoteWrite" {
-  return device.query().capabilities.readNeedsRemoteWrite ? "remoteWrite" : "localWrite";
-}
-
-/** A request from its call until its promise settles. */
-export class SendRequest {
-  posted = false;
-  settled = false;
-  unwatch = doNothing;
+export class SingleRequest implements Work {
   readonly #length: number;
   #borrowed: MemoryRegion | undefined;
 
@@ -48,18 +41,14 @@ export class SendRequest {
   constructor(
     private readonly local: LocalBytes,
     private readonly fetches: boolean,
+    private readonly fenced: boolean | undefined,
     private readonly postTo: Post,
-    readonly signal: AbortSignal | undefined,
-    private readonly fenced: boolean,
-    private readonly resolve: () => void,
-    private readonly reject: (reason: unknown) => void,
   ) {
     this.#length = lengthOf(local);
   }
 
-  /** What it throws is this request's trouble alone: nothing has reached the QP. */
-  post(qp: QueuePair, pd: ProtectionDomain): void {
-    this.signal?.throwIfAborted();
+  post(qp: QueuePair): boolean {
+    if (qp.resource.sendRoom === 0) return false;
     if (this.local.length !== this.#length) {
       const message = `The local data went from ${this.#length} bytes to ${this.local.length} while its request waited`;
       throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `${message}; leave it alone until the promise settles`);
@@ -67,42 +56,43 @@ export class SendRequest {
     let local: LocalData = this.local;
     let flags = SendFlags.signaled | (this.fenced ? SendFlags.fence : SendFlags.none);
     if (local instanceof MemoryRegion) {
-      this.#checkRegion(local, pd);
+      checkUsable(local, qp.pd, this.fetches);
     } else if (local instanceof ScatterList) {
-      for (const { region } of local.pieces) this.#checkRegion(region, pd);
+      for (const { region } of local.pieces) checkUsable(region, qp.pd, this.fetches);
     } else if (!this.fetches && local.length <= qp.capacity.maxInlineData) {
       flags |= SendFlags.inline;
     } else {
-      local = this.#borrowed = pd.regMr(local, this.fetches ? { [sinkRight(pd)]: true } : {});
+      const remoteWrite = this.fetches && qp.device.query().capabilities.readNeedsRemoteWrite;
+      this.#borrowed ??= qp.pd.regMr(local, { localWrite: this.fetches, remoteWrite });
+      local = this.#borrowed;
     }
     this.postTo(qp, local as LocalMemory, this.#length, flags);
-    this.posted = true;
+    return true;
   }
 
-  succeed(): void {
-    this.#release();
-    this.resolve();
-  }
-
-  fail(error: unknown): void {
-    this.#release();
-    this.reject(this.signal?.aborted ? this.signal.reason : error);
-  }
-
-  /** The device would refuse these too, but at the price of the connection. */
-  #checkRegion({ resource }: MemoryRegion, pd: ProtectionDomain): void {
-    resource.checkOpen();
-    if (!pd.resource.isUsedBy(resource)) {
-      throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `${resource.name} is in another PD; register it with conn.pd`);
-    }
-    if (this.fetches && !(resource.rights & Access[sinkRight(pd)])) {
-      throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `${resource.name} needs ${sinkRight(pd)} to be read into`);
-    }
-  }
-
-  #release(): void {
-    this.settled = true;
-    this.unwatch();
+  release(): void {
     this.#borrowed?.close();
+  }
+}
+
+/** A READ/WRITE context, which takes its region from the pool only when its turn has come. */
+export class ContextWork implements Work {
+  context: RwContext | undefined;
+
+  constructor(
+    private readonly prepare: () => RwContext | undefined,
+    private readonly next: Work | undefined,
+  ) {}
+
+  post(qp: QueuePair): boolean {
+    const { next } = this;
+    if (qp.resource.sendRoom === 0) return false;
+    this.context ??= this.prepare();
+    return this.context?.post(SEND_ID, next && (() => next.post(qp))) ?? false;
+  }
+
+  release(): void {
+    this.context?.close();
+    this.next?.release();
   }
 }
