@@ -33,6 +33,11 @@ const rules = [
     to: { path: "^src/index\\.ts$" },
   },
   {
+    name: "iser-uses-only-the-public-api",
+    from: { path: folders(["iser"]) },
+    to: { path: "^src/", pathNot: [folders(["iser"]), "^src/index\\.ts$"] },
+  },
+  {
     name: "every-file-is-in-a-layer",
     from: {},
     to: { path: "^src/", pathNot: [folders(LAYERS), "^src/index\\.ts$"] },

@@ -27,6 +27,8 @@ export interface WriteOptions extends FenceOptions {
 export interface SendOptions extends WriteOptions {
   /** Wake a peer that waits for solicited completions only. */
   readonly solicited?: boolean;
+  /** A key of the peer's to invalidate on arrival, such as one that it exposed. It cannot go with `immediate`. */
+  readonly invalidate?: number;
 }
 
 export interface TransferOptions extends RwOptions, AbortOptions {
@@ -39,8 +41,18 @@ export interface TransferOptions extends RwOptions, AbortOptions {
 const SIGNAL_ONLY = ["signal"];
 const FENCE_OPTION_NAMES = ["fence", ...SIGNAL_ONLY];
 const WRITE_OPTION_NAMES = ["immediate", ...FENCE_OPTION_NAMES];
-const SEND_OPTION_NAMES = ["solicited", ...WRITE_OPTION_NAMES];
+const SEND_OPTION_NAMES = ["solicited", "invalidate", ...WRITE_OPTION_NAMES];
 const TRANSFER_OPTION_NAMES = ["send", "invalidate", ...RW_OPTION_NAMES, ...SIGNAL_ONLY];
+
+function sendPost({ immediate, invalidate, solicited }: SendOptions): Post {
+  if (immediate !== undefined && invalidate !== undefined) throw invalidArgument("immediate", "left out with invalidate", immediate);
+  const extra = solicited ? SendFlags.solicited : SendFlags.none;
+  return (qp, local, length, flags) => {
+    if (immediate !== undefined) qp.postSendWithImm(SEND_ID, local, 0, length, immediate, flags | extra);
+    else if (invalidate !== undefined) qp.postSendWithInvalidate(SEND_ID, local, 0, length, invalidate, flags | extra);
+    else qp.postSend(SEND_ID, local, 0, length, flags | extra);
+  };
+}
 
 /**
  * A reliable connection. Requests start and settle in the order of their calls, and leave their memory alone once they
@@ -78,13 +90,7 @@ export class Connection implements AsyncDisposable, AsyncIterable<Message> {
   /** A plain SEND. It resolves when the peer's device has the message (on iWARP, when TCP has), and waits while the peer has no room. */
   async send(data: LocalBytes, options: SendOptions = {}): Promise<void> {
     checkOptionNames("send's options", options, SEND_OPTION_NAMES);
-    const { immediate } = options;
-    const solicited = options.solicited ? SendFlags.solicited : SendFlags.none;
-    await this.#submit(data, false, options, (qp, local, length, flags) =>
-      immediate === undefined
-        ? qp.postSend(SEND_ID, local, 0, length, flags | solicited)
-        : qp.postSendWithImm(SEND_ID, local, 0, length, immediate, flags | solicited),
-    );
+    await this.#submit(data, false, options, sendPost(options));
   }
 
   /** The next message. Those that arrived before the connection ended come first; after them it rejects. */
@@ -143,12 +149,8 @@ export class Connection implements AsyncDisposable, AsyncIterable<Message> {
     if (invalidate !== undefined && send === undefined)
       throw invalidArgument("send", "given along with invalidate", send);
     const list = sliceOf(local, options);
-    const post: Post = (qp, from, length, flags) =>
-      invalidate === undefined
-        ? qp.postSend(SEND_ID, from, 0, length, flags)
-        : qp.postSendWithInvalidate(SEND_ID, from, 0, length, invalidate, flags);
     // The peer may take a SEND for a sign that its memory has been read.
-    const next = send === undefined ? undefined : new SingleRequest(send, false, direction === "read", post);
+    const next = send === undefined ? undefined : new SingleRequest(send, false, direction === "read", sendPost({ invalidate }));
     const work = new ContextWork(() => this.#channel.rw.prepare(direction, list, remote, how), next);
     await this.#channel.sends.submit(work, signal);
     const { strategy, reason, slots } = work.context as RwPlan;
