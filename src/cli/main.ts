@@ -2,6 +2,7 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { addDoctorCommand } from "./doctor.js";
+import { addIserTargetCommand } from "./iser-target.js";
 import { ExitStatus, printError } from "./output.js";
 import { addPerfCommand } from "./perf/command.js";
 import { addPingCommand } from "./ping.js";
@@ -38,6 +39,7 @@ addResCommand(program);
 addStatCommand(program);
 addDoctorCommand(program);
 addTraceCommand(program);
+addIserTargetCommand(program);
 
 try {
   await program.parseAsync();

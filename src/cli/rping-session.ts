@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Connection, connect, type DeviceOptions, isRdmaError, listen } from "../index.js";
+import { interruption } from "./interruption.js";
 import { formatCount, formatHostPort, formatUrl, printNote, printResult } from "./output.js";
 import { echo, ping, type Round } from "./rping.js";
 
@@ -42,13 +43,6 @@ class Report implements Disposable {
     const times = [this.#min, this.#total / this.rounds, this.#max].map(formatTime).join("/");
     printResult(`${formatCount(this.rounds, "round")} with ${this.#peer}, min/avg/max = ${times} ms`);
   }
-}
-
-/** Aborted by the first Ctrl-C or SIGTERM. A second one kills the process. */
-function interruption(): AbortSignal {
-  const controller = new AbortController();
-  for (const name of ["SIGINT", "SIGTERM"]) process.once(name, () => controller.abort());
-  return controller.signal;
 }
 
 /** `interval` is the pause between rounds, in seconds. */

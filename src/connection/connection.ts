@@ -45,7 +45,8 @@ const SEND_OPTION_NAMES = ["solicited", "invalidate", ...WRITE_OPTION_NAMES];
 const TRANSFER_OPTION_NAMES = ["send", "invalidate", ...RW_OPTION_NAMES, ...SIGNAL_ONLY];
 
 function sendPost({ immediate, invalidate, solicited }: SendOptions): Post {
-  if (immediate !== undefined && invalidate !== undefined) throw invalidArgument("immediate", "left out with invalidate", immediate);
+  if (immediate !== undefined && invalidate !== undefined)
+    throw invalidArgument("immediate", "left out with invalidate", immediate);
   const extra = solicited ? SendFlags.solicited : SendFlags.none;
   return (qp, local, length, flags) => {
     if (immediate !== undefined) qp.postSendWithImm(SEND_ID, local, 0, length, immediate, flags | extra);
@@ -150,7 +151,8 @@ export class Connection implements AsyncDisposable, AsyncIterable<Message> {
       throw invalidArgument("send", "given along with invalidate", send);
     const list = sliceOf(local, options);
     // The peer may take a SEND for a sign that its memory has been read.
-    const next = send === undefined ? undefined : new SingleRequest(send, false, direction === "read", sendPost({ invalidate }));
+    const next =
+      send === undefined ? undefined : new SingleRequest(send, false, direction === "read", sendPost({ invalidate }));
     const work = new ContextWork(() => this.#channel.rw.prepare(direction, list, remote, how), next);
     await this.#channel.sends.submit(work, signal);
     const { strategy, reason, slots } = work.context as RwPlan;

@@ -24,7 +24,10 @@ export class BufferPool {
       this.#serve();
     });
     try {
-      await work(list, list.pieces.map(({ offset, length }) => this.#bytes.subarray(offset, offset + length)));
+      await work(
+        list,
+        list.pieces.map(({ offset, length }) => this.#bytes.subarray(offset, offset + length)),
+      );
     } finally {
       this.#free.push(...list.pieces.map(({ offset }) => offset).reverse());
       this.#serve();

@@ -18,7 +18,9 @@ const HASHES = new Map([
 
 function decodeBinary(value: string): Buffer {
   const digits = value.slice(2);
-  return /^0b/i.test(value) ? Buffer.from(digits, "base64") : Buffer.from(digits.length % 2 ? `0${digits}` : digits, "hex");
+  return /^0b/i.test(value)
+    ? Buffer.from(digits, "base64")
+    : Buffer.from(digits.length % 2 ? `0${digits}` : digits, "hex");
 }
 
 export class ChapExchange {
@@ -42,12 +44,18 @@ export class ChapExchange {
   }
 
   #challenge(offers: Keys, answers: Keys): string | undefined {
-    const algorithm = offers.get("CHAP_A")?.split(",").find((number) => HASHES.has(number));
+    const algorithm = offers
+      .get("CHAP_A")
+      ?.split(",")
+      .find((number) => HASHES.has(number));
     if (algorithm === undefined) return "offered no CHAP hash that we have";
     const hash = createHash(HASHES.get(algorithm) as string);
     const [id, challenge] = [randomBytes(1), randomBytes(32)];
     this.#expected = hash.update(id).update(this.account.secret).update(challenge).digest();
-    answers.set("CHAP_A", algorithm).set("CHAP_I", String(id[0])).set("CHAP_C", `0x${challenge.toString("hex")}`);
+    answers
+      .set("CHAP_A", algorithm)
+      .set("CHAP_I", String(id[0]))
+      .set("CHAP_C", `0x${challenge.toString("hex")}`);
     return undefined;
   }
 }

@@ -1,5 +1,5 @@
 import type { Connection, ConnectRequest, RemoteRegion, ScatterList } from "../index.js";
-import { answerHello, Field, MAX_MESSAGE, MAX_SEGMENT, Opcode, Pdu, type Response, NO_TAG, Violation } from "./pdu.js";
+import { answerHello, Field, MAX_MESSAGE, MAX_SEGMENT, NO_TAG, Opcode, Pdu, type Response, Violation } from "./pdu.js";
 import { FIRST_BURST } from "./text-keys.js";
 
 /** How many commands an initiator may have in flight. */
@@ -25,9 +25,17 @@ export class Datamover {
 
   static async accept(request: ConnectRequest, forceRegistration: boolean, signal: AbortSignal): Promise<Datamover> {
     const { privateData, pd } = request;
-    const invalidates = privateData.length > 0 && !(privateData[0] & CmFlag.noRemoteInvalidation) && pd.device.query().capabilities.invalidate;
+    const invalidates =
+      privateData.length > 0 &&
+      !(privateData[0] & CmFlag.noRemoteInvalidation) &&
+      pd.device.query().capabilities.invalidate;
     const connection = await request.accept({
-      privateData: Uint8Array.of(CmFlag.noZeroBasedAddresses | (invalidates ? 0 : CmFlag.noRemoteInvalidation), 0, 0, 0),
+      privateData: Uint8Array.of(
+        CmFlag.noZeroBasedAddresses | (invalidates ? 0 : CmFlag.noRemoteInvalidation),
+        0,
+        0,
+        0,
+      ),
       maxMessageSize: MAX_MESSAGE,
       // Enough for every command's first burst, since an iWARP NIC cannot ask a sender to wait.
       receiveDepth: (COMMAND_WINDOW * FIRST_BURST) / MAX_SEGMENT + SPARE,
@@ -72,7 +80,10 @@ export class Datamover {
 
   /** @param key That of the memory lent for the command, which the initiator then need not invalidate itself. */
   send(response: Response, key?: number): Promise<void> {
-    return this.connection.send(this.#number(response), { solicited: true, invalidate: this.invalidates ? key : undefined });
+    return this.connection.send(this.#number(response), {
+      solicited: true,
+      invalidate: this.invalidates ? key : undefined,
+    });
   }
 
   /** WRITEs the data of a read, with its response right behind. */

@@ -69,7 +69,10 @@ export class Login {
       if (!(error instanceof Violation)) throw error;
       this.failure = error;
       const status = error instanceof Refusal ? error.status : Status.initiatorError;
-      return new Response(Opcode.loginResponse, request.taskTag).setBytes(1, [0]).setBytes(8, isid).set(36, status << 16);
+      return new Response(Opcode.loginResponse, request.taskTag)
+        .setBytes(1, [0])
+        .setBytes(8, isid)
+        .set(36, status << 16);
     }
   }
 
@@ -93,12 +96,15 @@ export class Login {
     if (text.length > MAX_SEGMENT) throw new Violation("offered more keys than one response can answer");
     this.#text = Buffer.alloc(0);
     const transits = flags & TRANSIT && this.#isAuthenticated;
-    const response = new Response(Opcode.loginResponse, taskTag, text).setBytes(1, [(stage << 2) | (transits ? TRANSIT | next : 0)]);
+    const response = new Response(Opcode.loginResponse, taskTag, text).setBytes(1, [
+      (stage << 2) | (transits ? TRANSIT | next : 0),
+    ]);
     this.#stage = transits ? next : stage;
     if (this.#stage !== Stage.fullFeature) return response;
     const initiator = this.#negotiation.get("InitiatorName")?.toLowerCase() as string;
     const { terms } = this.#negotiation;
-    if (this.#negotiation.get("RDMAExtensions") === "No") throw new Violation("does not want iSER on an RDMA connection");
+    if (this.#negotiation.get("RDMAExtensions") === "No")
+      throw new Violation("does not want iSER on an RDMA connection");
     this.admission = { initiator, isid: header.toString("hex", 8, 14), isDiscovery: this.#isDiscovery, terms };
     // The session's handle, which only a second connection would use.
     return response.set(12, randomInt(1, 0x10000));
@@ -106,7 +112,8 @@ export class Login {
 
   #checkHeader({ flags, header }: Pdu, stage: number, next: number): void {
     if (header[3] !== 0) throw new Refusal(Status.unsupportedVersion, `needs iSCSI version ${header[3]}`);
-    if (header.readUint16BE(14) !== 0) throw new Refusal(Status.noSuchSession, "tried to add a connection to a session");
+    if (header.readUint16BE(14) !== 0)
+      throw new Refusal(Status.noSuchSession, "tried to add a connection to a session");
     const movesOn = next > stage && next !== 2 && !(flags & CONTINUE);
     if (stage > Stage.operational || stage !== (this.#stage ?? stage) || (flags & TRANSIT && !movesOn)) {
       throw new Violation(`sent a login request for stages ${stage} and ${next}, out of turn`);
@@ -135,12 +142,17 @@ export class Login {
     this.#hasNamedItself = true;
     if (!initiator) throw new Refusal(Status.missingParameter, "gave no InitiatorName");
     if (initiators?.includes(initiator) === false) {
-      throw new Refusal(Status.notAuthorized, `is ${JSON.stringify(initiator)}, which is not among the allowed initiators`);
+      throw new Refusal(
+        Status.notAuthorized,
+        `is ${JSON.stringify(initiator)}, which is not among the allowed initiators`,
+      );
     }
     if (this.#isDiscovery) return;
-    if (type !== "Normal") throw new Refusal(Status.unsupportedSessionType, `asked for a session of type ${JSON.stringify(type)}`);
+    if (type !== "Normal")
+      throw new Refusal(Status.unsupportedSessionType, `asked for a session of type ${JSON.stringify(type)}`);
     if (target === undefined) throw new Refusal(Status.missingParameter, "gave no TargetName");
-    if (target !== name) throw new Refusal(Status.notFound, `asked for ${JSON.stringify(target)}, and this target is ${name}`);
+    if (target !== name)
+      throw new Refusal(Status.notFound, `asked for ${JSON.stringify(target)}, and this target is ${name}`);
     answers.set("TargetPortalGroupTag", PORTAL_GROUP);
   }
 
@@ -149,7 +161,8 @@ export class Login {
     const methods = offers.get("AuthMethod")?.split(",");
     if (methods !== undefined && this.#chap === undefined) {
       if (chap !== undefined && methods.includes("CHAP")) this.#chap = new ChapExchange(chap);
-      else if (!methods.includes("None")) throw new Refusal(Status.authenticationFailed, "offered no way to authenticate that we have");
+      else if (!methods.includes("None"))
+        throw new Refusal(Status.authenticationFailed, "offered no way to authenticate that we have");
       answers.set("AuthMethod", this.#chap === undefined ? "None" : "CHAP");
     }
     const problem = this.#chap?.advance(offers, answers);

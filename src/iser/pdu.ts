@@ -19,7 +19,16 @@ export const Opcode = {
 } as const;
 
 /** The fields of the basic header that most PDUs share, by their offsets. */
-export const Field = { flags: 1, lun: 8, taskTag: 16, transferTag: 20, cmdSn: 24, statSn: 24, expCmdSn: 28, maxCmdSn: 32 } as const;
+export const Field = {
+  flags: 1,
+  lun: 8,
+  taskTag: 16,
+  transferTag: 20,
+  cmdSn: 24,
+  statSn: 24,
+  expCmdSn: 28,
+  maxCmdSn: 32,
+} as const;
 
 export const FINAL = 0x80;
 export const CONTINUE = 0x40;
@@ -119,5 +128,8 @@ export function answerHello(message: Uint8Array, ord: number): Uint8Array | unde
   if (message.length < 4 || (message[0] & 0xf0) !== Iser.hello) return undefined;
   const rejected = message[1] >> 4 < ISER_VERSION || (message[1] & 0xf) > ISER_VERSION;
   const agreed = Math.min(ord, (message[2] << 8) | message[3]);
-  return Buffer.concat([Buffer.of(Iser.helloReply | Number(rejected), ISER_VERSION * 0x11, 0, agreed)], ISER_HEADER_SIZE);
+  return Buffer.concat(
+    [Buffer.of(Iser.helloReply | Number(rejected), ISER_VERSION * 0x11, 0, agreed)],
+    ISER_HEADER_SIZE,
+  );
 }

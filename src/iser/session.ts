@@ -15,7 +15,15 @@ const SILENT_TICKS = 3;
 const FAREWELL_MS = 2000;
 
 const RejectReason = { protocolError: 4, notSupported: 5 } as const;
-const Management = { abortTask: 1, abortTaskSet: 2, clearTaskSet: 4, unitReset: 5, warmReset: 6, coldReset: 7, reassign: 8 } as const;
+const Management = {
+  abortTask: 1,
+  abortTaskSet: 2,
+  clearTaskSet: 4,
+  unitReset: 5,
+  warmReset: 6,
+  coldReset: 7,
+  reassign: 8,
+} as const;
 const Outcome = { complete: 0, noSuchTask: 1, noSuchLun: 2, cannotReassign: 4, notSupported: 5 } as const;
 const FOR_RECOVERY = 2;
 
@@ -83,8 +91,16 @@ export class Session {
   /** An initiator that returns takes the place of its old session, whose writes must not land later (RFC 7143 6.3.5). */
   async #begin(admission: Admission): Promise<void> {
     const { initiator, isid, terms } = admission;
-    const replaced = this.#others.filter((other) => other.#admission?.initiator === initiator && other.#admission.isid === isid);
-    this.#tasks = new TaskSet(this.mover, this.host.disk, terms, (message) => this.#report(message), (error) => this.#fail(error));
+    const replaced = this.#others.filter(
+      (other) => other.#admission?.initiator === initiator && other.#admission.isid === isid,
+    );
+    this.#tasks = new TaskSet(
+      this.mover,
+      this.host.disk,
+      terms,
+      (message) => this.#report(message),
+      (error) => this.#fail(error),
+    );
     this.#admission = admission;
     await Promise.all(replaced.map((other) => other.end("has logged in again")));
     this.#report("logged in");
@@ -110,7 +126,8 @@ export class Session {
     if (loggedOut) this.#ending ??= "logged out";
     await mover.send(response);
     if (loggedOut) void this.end("logged out", FAREWELL_MS);
-    if (pdu.opcode !== Opcode.taskManagement || (pdu.flags & 0x7f) !== Management.coldReset || tasks === undefined) return;
+    if (pdu.opcode !== Opcode.taskManagement || (pdu.flags & 0x7f) !== Management.coldReset || tasks === undefined)
+      return;
     for (const session of [this, ...this.#others]) void session.end("was ended by a cold reset", FAREWELL_MS);
   }
 
@@ -118,10 +135,16 @@ export class Session {
     const { opcode, taskTag, flags } = pdu;
     const tasks = this.#tasks;
     if (opcode === Opcode.nopOut) {
-      return new Response(Opcode.nopIn, taskTag, pdu.data.subarray(0, this.#admission?.terms.maxSegment)).set(Field.transferTag, NO_TAG);
+      return new Response(Opcode.nopIn, taskTag, pdu.data.subarray(0, this.#admission?.terms.maxSegment)).set(
+        Field.transferTag,
+        NO_TAG,
+      );
     }
     if (opcode === Opcode.text && !(flags & CONTINUE)) {
-      return new Response(Opcode.textResponse, taskTag, this.#answerText(decodeKeys(pdu.data))).set(Field.transferTag, NO_TAG);
+      return new Response(Opcode.textResponse, taskTag, this.#answerText(decodeKeys(pdu.data))).set(
+        Field.transferTag,
+        NO_TAG,
+      );
     }
     if (opcode === Opcode.logout) {
       const wantsRecovery = (flags & 0x7f) === FOR_RECOVERY;
@@ -136,13 +159,16 @@ export class Session {
   #answerText(asked: Keys): Buffer {
     const { name } = this.host.policy;
     const { localAddress, localPort } = this.mover.connection;
-    const answers: Keys = new Map([...asked.keys()].flatMap((key) => (key === "SendTargets" ? [] : [[key, "NotUnderstood"]])));
+    const answers: Keys = new Map(
+      [...asked.keys()].flatMap((key) => (key === "SendTargets" ? [] : [[key, "NotUnderstood"]])),
+    );
     if (["all", "", name].includes(asked.get("SendTargets")?.toLowerCase() as string)) {
       const host = localAddress.includes(":") ? `[${localAddress}]` : localAddress;
       answers.set("TargetName", name).set("TargetAddress", `${host}:${localPort},${PORTAL_GROUP}`);
     }
     const text = encodeKeys(answers);
-    if (text.length > (this.#admission?.terms.maxSegment as number)) throw new Violation("asked more than one response can answer");
+    if (text.length > (this.#admission?.terms.maxSegment as number))
+      throw new Violation("asked more than one response can answer");
     return text;
   }
 

@@ -61,7 +61,9 @@ export class IserTarget implements SessionHost {
     for await (const request of this.listener) {
       if (this.#serving.size >= MAX_CONNECTIONS) {
         request.reject();
-        this.report(`An initiator at ${request.remoteAddress} was refused, since the target has its limit of ${MAX_CONNECTIONS} connections`);
+        this.report(
+          `An initiator at ${request.remoteAddress} was refused, since the target has its limit of ${MAX_CONNECTIONS} connections`,
+        );
         continue;
       }
       const serving = this.#serve(request).finally(() => this.#serving.delete(serving));
@@ -71,7 +73,10 @@ export class IserTarget implements SessionHost {
 
   async #serve(request: ConnectRequest): Promise<void> {
     try {
-      const session = new Session(await Datamover.accept(request, this.options.forceRegistration, this.#closing.signal), this);
+      const session = new Session(
+        await Datamover.accept(request, this.options.forceRegistration, this.#closing.signal),
+        this,
+      );
       this.sessions.add(session);
       await session.over.finally(() => this.sessions.delete(session));
     } catch (error) {

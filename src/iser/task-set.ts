@@ -35,7 +35,10 @@ export class TaskSet implements TaskHost {
     if (this.#unanswered.size === 2 * COMMAND_WINDOW) throw new Violation("sent too many immediate commands");
     const task = new Task(command, this);
     const turn = task.isOrdered ? Promise.all(this.#running.values()) : this.#lastOrdered;
-    const finished = task.run(turn).catch(this.onFailure).finally(() => this.#running.delete(task));
+    const finished = task
+      .run(turn)
+      .catch(this.onFailure)
+      .finally(() => this.#running.delete(task));
     this.#unanswered.set(command.taskTag, task);
     this.#running.set(task, finished);
     if (task.isOrdered) this.#lastOrdered = finished;

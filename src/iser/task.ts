@@ -47,8 +47,10 @@ export class Task {
     this.#burstEnded = new Promise((resolve) => {
       this.#endBurst = resolve;
     });
-    if (command.data.length > 0 && !immediateData) throw new Violation("sent immediate data, though ImmediateData is No");
-    if (!(command.flags & FINAL) && !unsolicitedData) throw new Violation("announced unsolicited data, though InitialR2T is Yes");
+    if (command.data.length > 0 && !immediateData)
+      throw new Violation("sent immediate data, though ImmediateData is No");
+    if (!(command.flags & FINAL) && !unsolicitedData)
+      throw new Violation("announced unsolicited data, though InitialR2T is Yes");
     this.#takeData(command);
   }
 
@@ -91,7 +93,8 @@ export class Task {
     if (data.length > 0) this.#unsolicited.push(data);
     this.#unsolicitedLength += data.length;
     const allowed = Math.min(this.host.terms.firstBurst, this.#room(Flag.write));
-    if (this.#unsolicitedLength > allowed) throw new Violation(`sent ${this.#unsolicitedLength} bytes unasked, where ${allowed} were allowed`);
+    if (this.#unsolicitedLength > allowed)
+      throw new Violation(`sent ${this.#unsolicitedLength} bytes unasked, where ${allowed} were allowed`);
     if (!(flags & FINAL)) return;
     this.#endBurst?.();
     this.#endBurst = undefined;
@@ -147,7 +150,11 @@ export class Task {
     const bytes = sense === undefined ? undefined : senseData(sense);
     const excess = length - this.#room(Flag.read | Flag.write);
     const flags = FINAL | (excess > 0 ? Flag.overflow : excess < 0 ? Flag.underflow : 0);
-    return new Response(Opcode.scsiResponse, this.command.taskTag, bytes && Buffer.concat([Buffer.of(0, bytes.length), bytes]))
+    return new Response(
+      Opcode.scsiResponse,
+      this.command.taskTag,
+      bytes && Buffer.concat([Buffer.of(0, bytes.length), bytes]),
+    )
       .setBytes(1, [flags, 0, status])
       .set(RESIDUAL, Math.abs(excess));
   }

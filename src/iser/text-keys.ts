@@ -25,12 +25,19 @@ export const FIRST_BURST = 4 * MAX_SEGMENT;
 type Rule = (offer: string) => string | undefined;
 
 const declared: Rule = () => undefined;
-const always = (answer: string): Rule => () => answer;
+const always =
+  (answer: string): Rule =>
+  () =>
+    answer;
 const eitherWay: Rule = (offer) => (offer === "Yes" || offer === "No" ? offer : "Reject");
-const only = (choice: string): Rule => (offer) => (offer.split(",").includes(choice) ? choice : "Reject");
+const only =
+  (choice: string): Rule =>
+  (offer) =>
+    offer.split(",").includes(choice) ? choice : "Reject";
 
 function atMost(ours: number, lowest: number): Rule {
-  return (offer) => (/^(\d+|0x[\da-f]+)$/i.test(offer) && Number(offer) >= lowest ? String(Math.min(Number(offer), ours)) : "Reject");
+  return (offer) =>
+    /^(\d+|0x[\da-f]+)$/i.test(offer) && Number(offer) >= lowest ? String(Math.min(Number(offer), ours)) : "Reject";
 }
 
 const RULES = new Map(
@@ -92,7 +99,8 @@ export class Negotiation {
     if (rule === undefined) return "NotUnderstood";
     const answer = rule(offer);
     if (answer === "Reject") return answer;
-    if ((this.#agreed.get(key) ?? answer ?? offer) !== (answer ?? offer)) throw new Violation(`changed its ${key} while logging in`);
+    if ((this.#agreed.get(key) ?? answer ?? offer) !== (answer ?? offer))
+      throw new Violation(`changed its ${key} while logging in`);
     this.#agreed.set(key, answer ?? offer);
     return answer;
   }

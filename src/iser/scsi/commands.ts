@@ -40,7 +40,8 @@ const reportSupportedOpcodes: Command = (cdb) => {
   }
   const entry = COMMANDS.get(opcode);
   const hasActions = entry?.serviceAction !== undefined;
-  if (options > 3 || (entry !== undefined && options === (hasActions ? 1 : 2))) throw new CheckCondition(Sense.invalidFieldInCdb);
+  if (options > 3 || (entry !== undefined && options === (hasActions ? 1 : 2)))
+    throw new CheckCondition(Sense.invalidFieldInCdb);
   const isSupported = entry !== undefined && (options === 1 || serviceAction === (entry.serviceAction ?? 0));
   const usage = isSupported ? [opcode, ...Buffer.from(entry.usage, "hex")] : [];
   return reply(Buffer.from([0, isSupported ? 3 : 1, 0, usage.length, ...usage]), allocated);
@@ -89,6 +90,7 @@ export function prepare(cdb: Buffer, isLun0: boolean, disk: Disk, nexus: Nexus):
   if (news !== undefined) throw new CheckCondition(news);
   const entry = COMMANDS.get(opcode);
   if (entry === undefined) throw new CheckCondition(Sense.invalidOpcode);
-  if (entry.serviceAction !== undefined && entry.serviceAction !== (cdb[1] & 0x1f)) throw new CheckCondition(Sense.invalidFieldInCdb);
+  if (entry.serviceAction !== undefined && entry.serviceAction !== (cdb[1] & 0x1f))
+    throw new CheckCondition(Sense.invalidFieldInCdb);
   return entry.command(cdb, disk);
 }

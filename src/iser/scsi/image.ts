@@ -39,11 +39,20 @@ export class Image {
     const stats = await stat(path).catch(explain);
     if (!stats.isFile()) throw refuse("is not a regular file");
     if (stats.size < BLOCK_SIZE) throw refuse(`has ${stats.size} bytes, less than one block of ${BLOCK_SIZE}`);
-    return new Image(await open(path, readOnly ? constants.O_RDONLY : constants.O_RDWR).catch(explain), stats.size, readOnly);
+    return new Image(
+      await open(path, readOnly ? constants.O_RDONLY : constants.O_RDWR).catch(explain),
+      stats.size,
+      readOnly,
+    );
   }
 
   get blocks(): number {
     return Math.floor(this.length / BLOCK_SIZE);
+  }
+
+  /** The bytes after the last whole block. */
+  get tail(): number {
+    return this.length % BLOCK_SIZE;
   }
 
   async read(block: number, into: readonly Uint8Array[]): Promise<void> {

@@ -20,8 +20,13 @@ export const modeSense: Command = (cdb, { image }) => {
   const [values, wanted, subpage] = [cdb[2] >> 6, cdb[2] & ALL_PAGES, cdb[3]];
   if (values === Values.saved) throw new CheckCondition(Sense.savingNotSupported);
   const pages = PAGES.filter(({ code }) => wanted === ALL_PAGES || wanted === code);
-  if (pages.length === 0 || (subpage !== 0 && subpage !== ALL_SUBPAGES)) throw new CheckCondition(Sense.invalidFieldInCdb);
-  const bytes = pages.flatMap(({ code, body }) => [code, body.length, ...body.map((byte) => (values === Values.changeable ? 0 : byte))]);
+  if (pages.length === 0 || (subpage !== 0 && subpage !== ALL_SUBPAGES))
+    throw new CheckCondition(Sense.invalidFieldInCdb);
+  const bytes = pages.flatMap(({ code, body }) => [
+    code,
+    body.length,
+    ...body.map((byte) => (values === Values.changeable ? 0 : byte)),
+  ]);
   const device = Device.supportsFua | (image.readOnly ? Device.writeProtected : 0);
   return cdb[0] === MODE_SENSE_6
     ? reply(Buffer.from([bytes.length + 3, 0, device, 0, ...bytes]), cdb[4])
