@@ -118,6 +118,15 @@ describe("as the connecting side", () => {
     expect([await peer.frames(), drain()]).toMatchObject([[{ name: "READ Request", msn: 2 }], []]);
   });
 
+  test("a listener that says nothing is nudged once, in case it has overlooked our first frame", async () => {
+    const { peer, connecting, simulator } = await dialledPeer();
+    await peer.say(mpaFrame("reply", setup(1, 1, Rtr.write)));
+    await connecting;
+    expect(await peer.frames()).toHaveLength(1);
+    await simulator.sleep(60_000);
+    expect(await peer.frames()).toMatchObject([{ name: "WRITE", payloadLength: 0 }]);
+  });
+
   test("a listener that knows only revision 1 is connected to without an RTR", async () => {
     const { peer, connecting } = await dialledPeer();
     await peer.say(mpaFrame("reply", { revision: 1 }));

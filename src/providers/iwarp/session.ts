@@ -1,4 +1,4 @@
-import { NEVER } from "../../base/timers.js";
+import { NEVER, Timer } from "../../base/timers.js";
 import type { Cause } from "../../core/causes.js";
 import { type ErrorStatus, type Failure, WcStatus } from "../../core/completion.js";
 import { completionError } from "../../core/explain.js";
@@ -20,6 +20,9 @@ const PEER_LEFT = [undefined, "ECONNRESET", "EPIPE"];
 /** A reader that is behind gives a sign of life for each so many milliseconds that it has kept the peer waiting. */
 const SIGN_OF_LIFE_MS = 2000;
 
+/** Linux's siw can overlook what comes right behind its MPA reply, until more comes. This long after, we send more. */
+const NUDGE_MS = 500;
+
 const incoming = new Fpdu();
 
 /** An open connection: MPA's framing and CRC around a QP's messages, and the ways in which it ends. */
@@ -34,6 +37,7 @@ export class Session implements Speaker {
   /** When it last ran out of receives, and how long it has been without any since its last sign of life. */
   #pausedAt = NEVER;
   #timePaused = 0;
+  readonly #nudge = new Timer(() => this.#nudgeIfUnheard());
   #failure: Error | undefined;
   /** The payload of the Terminate to send when it stops. */
   #lastWords: Uint8Array | undefined;
@@ -68,6 +72,7 @@ export class Session implements Speaker {
       qp.device.connectedQps.delete(this.#nameOf("local"));
       onClosed();
     };
+    if (terms.initiator) qp.device.timers.setAfter(this.#nudge, NUDGE_MS);
     if (terms.objection === undefined) pipe.wake();
     else this.#refuse({ kind: "badFrame", peer: pipe.peer, frame: "an MPA reply", code: terms.objection });
   }
@@ -174,9 +179,17 @@ export class Session implements Speaker {
   /** The QP has left rts. */
   stop(): void {
     this.outbound.stop();
+    this.qp.device.timers.cancel(this.#nudge);
     if (this.#lastWords !== undefined && this.#maySend) this.pipe.say(this.#terminateFrame(this.#lastWords));
     this.pipe.finish();
     this.onEnd(this.#failure);
+  }
+
+  #nudgeIfUnheard(): void {
+    const { sent_pkts, rcvd_pkts } = this.qp.counters;
+    if (sent_pkts === 0 || rcvd_pkts > 0) return;
+    this.outbound.giveSignOfLife();
+    this.pipe.wake();
   }
 
   #pause(): void {
