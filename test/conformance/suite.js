@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { Bench } from "./bench.js";
 import atomics from "./cases/atomics.js";
 import connecting from "./cases/connecting.js";
+import contexts from "./cases/contexts.js";
 import datagrams from "./cases/datagrams.js";
 import errors from "./cases/errors.js";
 import keys from "./cases/keys.js";
@@ -11,7 +12,7 @@ import promises from "./cases/promises.js";
 import queues from "./cases/queues.js";
 import transfers from "./cases/transfers.js";
 
-const GROUPS = { objects, transfers, atomics, queues, memory, keys, errors, datagrams, connecting, promises };
+const GROUPS = { objects, transfers, atomics, queues, memory, keys, errors, datagrams, connecting, promises, contexts };
 
 /** Every case, by its name. */
 export const CASES = new Map(
