@@ -214,9 +214,11 @@ export class Connection implements AsyncDisposable, AsyncIterable<Message> {
 
   /** Whether one plain request will not do. A Uint8Array is registered for its request anyway. */
   #needsContext(direction: RwDirection, local: LocalBytes): local is MemoryRegion | ScatterList {
-    if (local instanceof FastRegion || !(local instanceof MemoryRegion || local instanceof ScatterList)) return false;
+    if (!(local instanceof MemoryRegion || local instanceof ScatterList)) return false;
+    const regions = local instanceof ScatterList ? local.pieces.map(({ region }) => region) : [local];
+    if (regions.some((region) => region instanceof FastRegion)) return false;
     const { maxSge, maxReadSge, capabilities } = this.device.query();
-    const pieces = local instanceof ScatterList ? local.pieces.length : 1;
+    const pieces = regions.length;
     if (this.#channel.rw.forceRegistration) return true;
     return direction === "write" ? pieces > maxSge : pieces > maxReadSge || capabilities.readNeedsRemoteWrite;
   }

@@ -97,8 +97,11 @@ export class SoftFastMr extends Revocable implements ProviderFastMr {
     if (refused !== undefined) throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", explain(refused));
   }
 
+  /** An idle region of a pool must not keep its old lists, or their buffers, alive. */
   invalidateNow(): void {
     this.close();
+    this.#mappings.clear();
+    this.#signed = undefined;
   }
 
   reregister(): void {

@@ -86,9 +86,9 @@ export class ExposedMemory implements Disposable {
     if (this.registered) lent.add(this);
   }
 
-  /** With a signature: the lowest block that has failed its check since the last call. Ask before `close`. */
+  /** With a signature: the lowest block that has failed its check since the last call. It outlasts `close`. */
   check(): SignatureFailure | undefined {
-    return this.#region instanceof SignatureRegion ? this.#region.check() : undefined;
+    return this.#region instanceof SignatureRegion ? this.#region.resource.takeSignatureFailure() : undefined;
   }
 
   /** Takes a key of its own back at once. Closing twice is harmless, and so is closing after the peer has invalidated it. */

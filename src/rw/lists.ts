@@ -40,6 +40,12 @@ export function sliceOf(local: MemoryRegion | ScatterList, { offset = 0, length 
   throw invalidArgument("The list", "a ScatterList or a MemoryRegion", local);
 }
 
+/** The regions that a transfer touches, each once. */
+export function regionsOf(list: ScatterList, { signature }: ListOptions): MemoryRegion[] {
+  const protection = signature?.protectionList instanceof ScatterList ? signature.protectionList.pieces : [];
+  return [...new Set([...list.pieces, ...protection].map(({ region }) => region))];
+}
+
 /** The chosen bytes of `local`, which the device must be able to use. */
 export function takeList(
   local: MemoryRegion | ScatterList,
@@ -48,9 +54,7 @@ export function takeList(
   isWritten: boolean,
 ): ScatterList {
   const list = sliceOf(local, options);
-  if (list.length === 0) return list.clear();
-  const { protectionList } = options.signature ?? {};
-  for (const { region } of [...list.pieces, ...(protectionList instanceof ScatterList ? protectionList.pieces : [])]) {
+  for (const region of regionsOf(list, options)) {
     if (region instanceof FastRegion)
       throw invalidArgument("Each piece", "of an ordinary region", region.resource.name);
     checkUsable(region, pd, isWritten);

@@ -11,7 +11,7 @@ export type RwStrategy = "single" | "chain" | "registered";
 /**
  * - fits, sgeLimit: nothing called for registration.
  * - transport: an iWARP READ lands in one segment, which on some NICs needs remote write.
- * - longList: the device would rather register the list than split a READ.
+ * - longList: the device would rather register the list than split a READ, or the chain would fill the send queue.
  * - poolEmpty: it would rather have, but the pool had no region left.
  * - signature, demanded: the caller asked for protection information, or for `forceRegistration`.
  */
@@ -29,9 +29,13 @@ export interface Transfer {
   readonly pieces: number;
   /** The most SGEs in a request of the QP. */
   readonly maxSendSge: number;
+  readonly maxSendWr: number;
   /** Why the caller wants registration, if it does. */
   readonly demand: "signature" | "demanded" | undefined;
 }
+
+/** To register, to move and to invalidate. */
+const REGISTERED_SLOTS = 3;
 
 export function sgesPerRequest(device: DeviceAttributes, { direction, maxSendSge }: Transfer): number {
   return Math.max(1, direction === "read" ? Math.min(maxSendSge, device.maxReadSge) : maxSendSge);
@@ -46,10 +50,18 @@ function necessity(device: DeviceAttributes, { direction, demand }: Transfer): R
   return demand ?? (direction === "read" && device.capabilities.readNeedsRemoteWrite ? "transport" : undefined);
 }
 
+/** Whether a chain would leave no slot for a request to follow it. */
+function fillsQueue(device: DeviceAttributes, transfer: Transfer): boolean {
+  return requestsFor(device, transfer) >= transfer.maxSendWr;
+}
+
 /** Each READ waits for a place among the few in flight, so one is better than several. WRITEs just stream. */
-function preference(device: DeviceAttributes, { direction, pieces }: Transfer): RwReason | undefined {
-  if (!device.capabilities.signatures || direction !== "read" || pieces <= device.maxReadSge) return undefined;
-  return device.transport === "iwarp" ? "transport" : "longList";
+function preference(device: DeviceAttributes, transfer: Transfer): RwReason | undefined {
+  const { direction, pieces } = transfer;
+  if (!device.capabilities.signatures || pieces > device.maxFastRegPages) return undefined;
+  if (direction === "read" && pieces > device.maxReadSge)
+    return device.transport === "iwarp" ? "transport" : "longList";
+  return fillsQueue(device, transfer) && requestsFor(device, transfer) > REGISTERED_SLOTS ? "longList" : undefined;
 }
 
 export function planFor(device: DeviceAttributes, transfer: Transfer): RwPlan {
@@ -61,14 +73,15 @@ export function planFor(device: DeviceAttributes, transfer: Transfer): RwPlan {
       ? { strategy: "single", reason: "fits", slots: 1 }
       : { strategy: "chain", reason: "sgeLimit", slots: requests };
   }
-  // To register, to move and to invalidate. Ordinary registration takes no request, but joins no pieces either.
-  const slots = !signatures ? requests : transfer.direction === "read" && readWithInvalidate ? 2 : 3;
-  return { strategy: "registered", reason, slots };
+  // Ordinary registration takes no request, but joins no pieces either.
+  if (!signatures) return { strategy: "registered", reason, slots: requests };
+  const invalidatesItself = transfer.direction === "read" && readWithInvalidate;
+  return { strategy: "registered", reason, slots: REGISTERED_SLOTS - Number(invalidatesItself) };
 }
 
 /** What to do instead when the pool is empty; undefined if only waiting will do. */
 export function planWithoutPool(device: DeviceAttributes, transfer: Transfer): RwPlan | undefined {
-  if (necessity(device, transfer) !== undefined) return undefined;
+  if (necessity(device, transfer) !== undefined || fillsQueue(device, transfer)) return undefined;
   return { strategy: "chain", reason: "poolEmpty", slots: requestsFor(device, transfer) };
 }
 
@@ -95,8 +108,9 @@ export function rwCapacity(device: Device, sizing: RwSizing): { maxSendWr: numbe
   checkInteger("maxPieces", maxPieces, 1, Number.MAX_SAFE_INTEGER);
   checkInteger("otherRequests", otherRequests, 0, attributes.maxQpWr);
   const maxSendSge = Math.min(maxPieces, attributes.maxSge);
+  const longest = { maxSendSge, maxSendWr: Number.POSITIVE_INFINITY, pieces: maxPieces };
   const transfers = (["read", "write"] as const).flatMap((direction) =>
-    [undefined, "demanded" as const].map((demand) => ({ direction, demand, maxSendSge, pieces: maxPieces })),
+    [undefined, "demanded" as const].map((demand) => ({ ...longest, direction, demand })),
   );
   const slots = Math.max(...transfers.map((transfer) => planFor(attributes, transfer).slots));
   const name = `The send queue for ${contexts} contexts of ${slots} slots`;

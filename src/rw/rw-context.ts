@@ -2,7 +2,7 @@ import { RdmaError } from "../base/errors.js";
 import { type Failure, WcOpcode, WcStatus } from "../core/completion.js";
 import { SendFlags, WrOpcode } from "../core/work-request.js";
 import { Chains } from "../verbs/chains.js";
-import { ScatterList } from "../verbs/memory-region.js";
+import { type MemoryRegion, ScatterList } from "../verbs/memory-region.js";
 import type { QueuePair } from "../verbs/queue-pair.js";
 import type { RemoteRegion } from "../verbs/remote-region.js";
 import { builder, type RequestId } from "../verbs/request-builder.js";
@@ -18,6 +18,8 @@ export interface Cargo {
   /** A region from the pool that has been mapped, or else the pieces, of which one request takes `sgesPerRequest`. */
   readonly local: SignatureRegion | ScatterList;
   readonly sgesPerRequest: number;
+  /** The caller's regions, which nothing keeps open until the requests run. */
+  readonly regions: readonly MemoryRegion[];
   readonly remote: RemoteRegion;
   readonly signed: boolean;
   readonly fence: boolean;
@@ -54,7 +56,7 @@ export class RwContext implements RwPlan, Disposable {
    */
   post(id: RequestId, next?: (qp: QueuePair) => unknown): boolean {
     const qp = this.#qp;
-    const { direction, signed, fence } = this.#cargo;
+    const { direction, signed, fence, regions } = this.#cargo;
     if (this.#state !== "prepared")
       throw new RdmaError("ERR_RDMA_INVALID_STATE", "The context has been posted or closed; prepare another");
     if (next !== undefined && signed) {
@@ -64,19 +66,22 @@ export class RwContext implements RwPlan, Disposable {
       );
     }
     qp.resource.checkCanSend();
+    if (this.slots > qp.resource.sendRoom) return false;
+    for (const { resource } of regions) resource.checkOpen();
     const { idHigh, idLow } = builder.begin(id, WrOpcode.send).request;
     const requests = qp.collect(() => this.#build(next));
     if (requests.length > qp.capacity.maxSendWr) throw tooManySlots(requests.length, qp);
     if (requests.length > qp.resource.sendRoom) return false;
     if (fence) requests[0].flags |= SendFlags.fence;
     qp.sendCq.chains ??= new Chains();
-    const end = (failure: Failure | undefined): Failure | undefined => this.#end(failure);
     this.#chainNumber = qp.sendCq.chains.link(requests, {
+      qpNum: qp.qpNum,
       idHigh,
       idLow,
       opcode: WcOpcode[direction],
       byteLength: this.length,
-      end,
+      end: (failure) => this.#end(failure),
+      abandon: () => this.abandon(),
     });
     this.#state = "posted";
     for (const request of requests) qp.resource.postSend(request);

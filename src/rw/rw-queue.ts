@@ -7,7 +7,7 @@ import { QueuePair } from "../verbs/queue-pair.js";
 import { checkFits, type RemoteRegion } from "../verbs/remote-region.js";
 import { SignatureRegion } from "../verbs/signature-region.js";
 import { ExposedMemory, type ExposedRights } from "./exposed-memory.js";
-import { closeEach, LIST_OPTION_NAMES, type ListOptions, registerEach, takeList } from "./lists.js";
+import { closeEach, LIST_OPTION_NAMES, type ListOptions, regionsOf, registerEach, takeList } from "./lists.js";
 import {
   planFor,
   planWithoutPool,
@@ -87,6 +87,7 @@ export class RwQueue implements Disposable {
     const transfer: Transfer = {
       direction,
       maxSendSge,
+      maxSendWr,
       pieces: list.pieces.length,
       demand: signature === undefined ? demanded : "signature",
     };
@@ -94,15 +95,23 @@ export class RwQueue implements Disposable {
     if (best.slots > maxSendWr) throw tooManySlots(best.slots, qp);
     const usesPool = best.strategy === "registered" && device.capabilities.signatures;
     const plan = usesPool && this.#freeRegions === 0 ? planWithoutPool(device, transfer) : best;
-    if (plan === undefined || plan.slots > maxSendWr) return undefined;
+    if (plan === undefined) return undefined;
 
     const registered = plan.strategy === "registered" ? this.#register(list, direction, options) : undefined;
     const release = (): void => {
       this.#contexts.delete(context);
       if (registered !== undefined) this.#deregister(registered);
     };
-    const cargo = { direction, remote, fence, release, local: registered ?? list, signed: signature !== undefined };
-    const context: RwContext = new RwContext(qp, plan, { ...cargo, sgesPerRequest: sgesPerRequest(device, transfer) });
+    const context: RwContext = new RwContext(qp, plan, {
+      direction,
+      local: registered ?? list,
+      sgesPerRequest: sgesPerRequest(device, transfer),
+      regions: regionsOf(list, options),
+      remote,
+      signed: signature !== undefined,
+      fence,
+      release,
+    });
     this.#contexts.add(context);
     try {
       checkFits(`A ${direction.toUpperCase()}`, checkLimit("length", context.length, 0, device.maxMessageSize), remote);

@@ -6,12 +6,15 @@ const LINK = 0x8c4a_1b7e | 0;
 
 /** Requests that are posted together and complete as one. */
 export interface Chain {
+  readonly qpNum: number;
   readonly idHigh: number;
   readonly idLow: number;
   readonly opcode: WcOpcode;
   readonly byteLength: number;
   /** Called when the last has completed, with the first failure. Returns what the completion is to say. */
   end(failure: Failure | undefined): Failure | undefined;
+  /** Called instead, when its QP is reset. */
+  abandon(): void;
 }
 
 /** The chains of one CQ. Only a chain's last request is signaled, but after an error every one of them completes. */
@@ -35,6 +38,11 @@ export class Chains {
   /** Nothing more will be heard of it. */
   forget(number: number): void {
     this.#open.delete(number);
+  }
+
+  /** A reset discards a QP's requests, so its chains would wait for good. */
+  abandonAll(qpNum: number): void {
+    for (const { chain } of this.#open.values()) if (chain.qpNum === qpNum) chain.abandon();
   }
 
   /** Leaves one completion for each chain among the first `count` entries. Returns how many remain. */

@@ -76,6 +76,7 @@ export class QueuePair extends RequestPoster {
     if (change.state === "sqd") requireCapability(this.device.query(), "drain", "the sqd state");
     if (change.state === "rtr") this.#checkManual();
     this.resource.modify(change);
+    if (change.state === "reset") this.sendCq.chains?.abandonAll(this.qpNum);
   }
 
   /** `ibv_query_qp`. The PSNs are the next to be sent and received. */

@@ -122,6 +122,50 @@ describe.each(TRANSPORTS)("on %s", (transport) => {
     expect(() => context?.post(3)).toThrow(/has been posted/);
   });
 
+  test.each([false, true])(
+    "a context whose region has closed is not posted (forced: %s)",
+    async (forceRegistration) => {
+      await using pair = await rwPair(transport, { contexts: 1, forceRegistration });
+      const { a, far } = pair;
+      const region = a.pd.alloc(10);
+      const context = a.rw.prepare("write", region, far.remote);
+      region.close();
+      expect(() => context?.post(1)).toThrow(/MR \d+ is closed/);
+      pair.settle();
+      expect(a.qp.state).toBe("rts");
+    },
+  );
+
+  test("a reset frees what the QP's contexts hold, and leaves those of another QP on the CQ alone", async () => {
+    await using pair = await rwPair(transport, { contexts: 2, forceRegistration: true });
+    const { a, far } = pair;
+    const region = a.pd.alloc(10);
+    const other = a.pd.createQp({ sendCq: a.cq, recvCq: a.cq });
+    for (const id of [1, 2]) a.rw.prepare("read", region, far.remote)?.post(id);
+    other.modify({ state: "reset" });
+    expect(a.rw.freeRegions).toBe(0);
+    a.qp.modify({ state: "reset" });
+    expect([a.rw.freeRegions, a.drain()]).toEqual([2, []]);
+    region.close();
+  });
+
+  test("the pool keeps nothing of a transfer that is over", async () => {
+    await using pair = await rwPair(transport);
+    const { a, far } = pair;
+    const transferOnce = () => {
+      using region = a.pd.regMr(new Uint8Array(512));
+      a.rw.prepare("write", region, far.remote, { signature: { blockSize: 512, wire: { type: 1 } } })?.post(1);
+      pair.settle();
+      expect(a.drain()).toMatchObject([{ status: WcStatus.success }]);
+      return new WeakRef(region.resource.memory);
+    };
+    const memory = transferOnce();
+    await vi.waitFor(() => {
+      globalThis.gc?.();
+      expect(memory.deref() === undefined).toBe(true);
+    });
+  });
+
   test("the one completion of a chain has the error of the request that failed", async () => {
     await using pair = await rwPair(transport, { contexts: 1, forceRegistration: true });
     const { a } = pair;
@@ -195,9 +239,22 @@ test("what would cost the connection is refused at once, and leaves the pool ful
   expect(() => a.rw.prepare("read", a.pd.regMr(new Uint8Array(8)), far.remote)).toThrow(/needs localWrite/);
   expect(() => a.rw.prepare("read", mine, far.remote.slice(0, 99))).toThrow(/does not fit the remote region of 99/);
   expect(() => a.rw.prepare("read", mine, far.remote, { offset: 101 })).toThrow(/offset/);
-  expect(() =>
-    new RwQueue(a.qp, { contexts: 1 }).prepare("write", scattered(a.pd, Array(97).fill(1)).list, far.remote),
-  ).toThrow(/takes 4 requests/);
+  using full = a.rw.prepare("write", mine, far.remote);
+  expect(() => full?.post(1, (qp) => qp.postSend(0, null, 0, 0))).toThrow(/takes 4 requests/);
+  full?.close();
   expect(() => rwCapacity(a.device, { contexts: 5000 })).toThrow(/5000 contexts of 3 slots/);
   expect([a.rw.freeRegions, a.qp.state]).toEqual([1, "rts"]);
+});
+
+test("a READ into more pieces than a fast region takes is a chain", async () => {
+  await using pair = await rwPair("roce", { contexts: 1, maxPieces: 65_537 });
+  const { a, far } = pair;
+  const { list } = scattered(a.pd, Array(65_537).fill(1));
+  far.bytes.set(FAR);
+  const context = a.rw.prepare("read", list, far.remote);
+  expect(context).toMatchObject({ strategy: "chain", reason: "sgeLimit", slots: 2049 });
+  context?.post(1);
+  pair.simulator.advance(20_000);
+  expect(a.drain()).toMatchObject([{ id: 1, status: WcStatus.success }]);
+  expectSameBytes(gather(list), FAR.subarray(0, list.length));
 });

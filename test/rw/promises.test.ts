@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { connect, listen, RemoteRegion, Simulator } from "../../src/index.js";
-import { gather, scattered, TRANSPORTS } from "../support/rw.js";
+import { gather, scatter, scattered, TRANSPORTS } from "../support/rw.js";
 import { expectSameBytes, pattern } from "../support/simulation.js";
 
 async function connections(transport, options = {}) {
@@ -53,6 +53,38 @@ describe.each(TRANSPORTS)("on %s", (transport) => {
     expectSameBytes(gather(list), source.bytes.subarray(10));
     await server.write(Uint8Array.of(1), remote).catch(() => {});
     expect((await client.closed)?.message).toMatch(/which was invalidated/);
+  });
+
+  test.each([128, 5000])("a list of %i pieces, too long to chain in the send queue, is registered", async (pieces) => {
+    await using pair = await connections(transport, { sendDepth: 1 });
+    const { client, server } = pair;
+    const page = server.pd.alloc(pieces, { remoteWrite: true });
+    const { list } = scattered(client.pd, Array(pieces).fill(1));
+    scatter(list, pattern(pieces));
+    const plan = await client.transfer("write", list, page.remote, { send: Uint8Array.of(1) });
+    await server.receive();
+    expect(plan).toEqual({ strategy: "registered", reason: "longList", slots: 3 });
+    expectSameBytes(page.bytes, pattern(pieces));
+  });
+
+  test("forced registration leaves a list of fast regions to one plain request", async () => {
+    await using pair = await connections(transport, { forceRegistration: true });
+    const { client, server } = pair;
+    const [fast, page] = [client.pd.allocSignatureMr(), server.pd.alloc(9, { remoteWrite: true })];
+    fast.mapAll(client.pd.regMr(pattern(9)).slice(0));
+    fast.resource.registerNow(0);
+    await Promise.all([client.write(fast.slice(0), page.remote), client.send(Uint8Array.of(1)), server.receive()]);
+    expectSameBytes(page.bytes, pattern(9));
+  });
+
+  test("an exposure keeps its verdict when the connection ends", async () => {
+    await using pair = await connections(transport);
+    const { client, server } = pair;
+    const signature = { blockSize: 512, wire: { type: 1 } } as const;
+    const lent = client.expose(client.pd.alloc(512), { remoteWrite: true }, { signature });
+    await server.write(pattern(520), lent.remote);
+    await Promise.all([server.close(), client.closed]);
+    expect(lent.check()).toMatchObject({ kind: "guard", block: 0 });
   });
 
   test("a signature failure rejects that transfer alone", async () => {

@@ -3,19 +3,19 @@ import { describe, expect, test } from "vitest";
 import { type Protection, WcStatus } from "../../src/index.js";
 import { crcGuard, ipGuard } from "../../src/wire/t10.js";
 import { gather, rwPair, scatter, scattered, TRANSPORTS } from "../support/rw.js";
-import { expectSameBytes, pattern } from "../support/simulation.js";
+import { expectSameBytes, faultsAt, pattern } from "../support/simulation.js";
 
 const thirtyTwo = (byteAt: (i: number) => number) => Uint8Array.from({ length: 32 }, (_, i) => byteAt(i));
 
 test("guards match published vectors", () => {
-  // SBC-3's CRC test cases, and the check value of the CRC catalogue.
+  // T10's five codewords and the check value, as crc_16_t10_dif.m in github.com/lunarkh/matlab_crc lists them.
   expect(crcGuard(thirtyTwo(() => 0))).toBe(0x0000);
   expect(crcGuard(thirtyTwo(() => 0xff))).toBe(0xa293);
   expect(crcGuard(thirtyTwo((i) => i))).toBe(0x0224);
   expect(crcGuard(thirtyTwo((i) => (i < 2 ? 0xff : 0)))).toBe(0x21b8);
   expect(crcGuard(thirtyTwo((i) => 0xff - i))).toBe(0xa0b7);
   expect(crcGuard(Buffer.from("123456789"))).toBe(0xd0db);
-  // RFC 1071 section 3 gives the sum ddf2.
+  // The worked example of the Internet checksum, whose sum is ddf2.
   expect(ipGuard(Buffer.from("0001f203f4f5f6f7", "hex"))).toBe(0xffff - 0xddf2);
 });
 
@@ -60,12 +60,15 @@ const scenario = fc.record({
 });
 
 describe.each(TRANSPORTS)("on %s", (transport) => {
-  test("every layout matches the model, and damage is reported at its block", async () => {
+  test("every layout matches the model, also when packets are lost, and damage is reported at its block", async () => {
     const property = fc.asyncProperty(
       scenario,
       async ({ direction, blockSize, blocks, sides, at, damage, ...rest }) => {
-        await using pair = await rwPair(transport);
+        await using pair = await rwPair(transport, undefined, { seed: at });
         const { a, far } = pair;
+        const faults = { drop: 0.05, duplicate: 0.05, reorder: 0.05 };
+        if (transport === "roce")
+          for (const at of ["10.0.0.1", "10.0.0.2"]) faultsAt(pair.simulator, at).faults = faults;
         const { memory, wire } = sides as { memory?: Protection; wire?: Protection };
         const separate = rest.separate && memory !== undefined;
         const data = pattern(blocks * blockSize, at);
@@ -94,7 +97,7 @@ describe.each(TRANSPORTS)("on %s", (transport) => {
           signature: { blockSize, memory, wire, protectionList },
         });
         context?.post(1);
-        pair.settle();
+        pair.simulator.advance(20_000);
         const [completion] = a.drain();
         expect([completion.byteLength, a.qp.state, a.rw.freeRegions]).toEqual([onWire.length, "rts", 4]);
         if (part === "refTag" && checked?.type === 3) {
@@ -120,6 +123,7 @@ describe.each(TRANSPORTS)("on %s", (transport) => {
     await fc.assert(property, { seed: 10, numRuns: 200 });
   });
 
+  // The escapes that Linux's block/t10-pi.c honours.
   test.each([
     [{ type: 1 }, "ffff00000009", undefined],
     [{ type: 2, appTag: 5 }, "ffff00000009", undefined],
@@ -140,6 +144,25 @@ describe.each(TRANSPORTS)("on %s", (transport) => {
     );
     pair.settle();
     expect(lent.check()?.kind).toBe(kind);
+  });
+
+  test("protection information that two packets share survives their loss", async () => {
+    await using pair = await rwPair(transport);
+    const { a, b } = pair;
+    const faults = { drop: 0.05, duplicate: 0.05, reorder: 0.05 };
+    if (transport === "roce") for (const at of ["10.0.0.1", "10.0.0.2"]) faultsAt(pair.simulator, at).faults = faults;
+    // Packets start at every multiple of 8 in the block, so only an odd start cuts a tuple in two.
+    const [data, wire] = [pattern(512 * 300), { type: 1 } as const];
+    const options = { signature: { blockSize: 512, wire } } as const;
+    const [there, back] = [b.pd.alloc(data.length), a.pd.alloc(data.length)];
+    const lent = b.rw.expose(there, { remoteRead: true, remoteWrite: true }, options);
+    const source = a.pd.regMr(protect(data, 512, wire).interleaved);
+    a.qp.postWrite(1, source, 0, 3, lent.remote, 0);
+    a.qp.postWrite(2, source, 3, source.length - 3, lent.remote, 3);
+    a.rw.prepare("read", back, lent.remote, options)?.post(3);
+    pair.simulator.advance(60_000);
+    expect([a.drain().map(({ status }) => status), lent.check()]).toEqual([[0, 0, 0], undefined]);
+    expectSameBytes(back.bytes, data);
   });
 
   test("a raw signature region masks application tags, and judges a block that was left unfinished", async () => {
