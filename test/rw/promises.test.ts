@@ -77,6 +77,14 @@ describe.each(TRANSPORTS)("on %s", (transport) => {
     expectSameBytes(page.bytes, pattern(9));
   });
 
+  test.each([false, true])("a SEND behind a read waits for the data (forced: %s)", async (forceRegistration) => {
+    await using pair = await connections(transport, { forceRegistration });
+    const { client, server } = pair;
+    const [middle, page] = [client.pd.alloc(1000), server.pd.regMr(pattern(1000), { remoteRead: true })];
+    await client.transfer("read", middle, page.remote, { send: middle });
+    expectSameBytes((await server.receive()).data, page.bytes);
+  });
+
   test("an exposure keeps its verdict when the connection ends", async () => {
     await using pair = await connections(transport);
     const { client, server } = pair;
