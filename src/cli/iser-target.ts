@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 import { type Command, InvalidArgumentError } from "commander";
 import type { ChapAccount } from "../iser/chap.js";
 import { addDeviceFlags, type DeviceFlags, toDeviceOptions } from "./device-flags.js";
@@ -30,14 +30,20 @@ function parseName(text: string): string {
 }
 
 function parseNames(text: string, earlier: string[] = []): string[] {
-  return [...earlier, ...text.split(",").map(parseName)];
+  return [...earlier, ...text.replace(/,\s*$/, "").split(",").map(parseName)];
 }
 
-/** The secret is the file's first line. */
-function readAccount(path: string, user: string | undefined): ChapAccount {
-  const [line] = new TextDecoder().decode(readFileSync(path)).split(/\r|\n/);
-  const secret = Buffer.from(line);
+/** The secret is the file's first line of text, without the spaces around it. */
+async function readAccount(path: string, user: string | undefined): Promise<ChapAccount> {
   const refuse = (problem: string): Error => new Error(`The CHAP secret in ${JSON.stringify(path)} ${problem}`);
+  const text = await readFile(path, "utf8").catch(({ code, message }) => {
+    throw refuse(`cannot be read: ${code === "ENOENT" ? "there is no such file" : message}`);
+  });
+  const line = text
+    .trim()
+    .split(/[\r\n]/, 1)[0]
+    .trim();
+  const secret = Buffer.from(line);
   if (/[\0\ufffd]/.test(line)) throw refuse("is not UTF-8 text; save it as that");
   if (secret.length < MIN_SECRET)
     throw refuse(`has ${formatCount(secret.length, "byte")}; put at least ${MIN_SECRET} on its first line`);
@@ -56,7 +62,7 @@ async function serve(path: string, flags: TargetFlags, command: Command): Promis
   } = flags;
   if (chapUser !== undefined && chapSecretFile === undefined) command.error("--chap-user needs --chap-secret-file");
   const device = toDeviceOptions(flags, command);
-  const chap = chapSecretFile === undefined ? undefined : readAccount(chapSecretFile, chapUser);
+  const chap = chapSecretFile === undefined ? undefined : await readAccount(chapSecretFile, chapUser);
   const [{ IserTarget }, { defaultHost }] = await Promise.all([import("../iser/target.js"), import("./devices.js")]);
   const url = formatUrl(flags.address ?? (await defaultHost(device)), port);
   const listen = { ...device, signal: interruption() };

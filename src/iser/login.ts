@@ -2,13 +2,15 @@
 import { randomInt } from "node:crypto";
 import { type ChapAccount, ChapExchange } from "./chap.js";
 import { CONTINUE, FINAL, MAX_SEGMENT, Opcode, type Pdu, Response, Violation } from "./pdu.js";
-import { decodeKeys, encodeKeys, type Keys, Negotiation, type Terms } from "./text-keys.js";
+import { encodeKeys, KeyReader, type Keys, Negotiation, type Terms } from "./text-keys.js";
 
 export const PORTAL_GROUP = "1";
+/** The bytes of an iSCSI name (RFC 7143 4.2.7.1). */
+export const MAX_NAME = 223;
 
-const Stage = { security: 0, operational: 1, fullFeature: 3 } as const;
+const Stage = { security: 0, operational: 1, reserved: 2, fullFeature: 3 } as const;
 const TRANSIT = FINAL;
-const MAX_TEXT = 64 * 1024;
+const LoginField = { lowestVersion: 3, isid: 8, sessionHandle: 14, status: 36 } as const;
 
 /** The status class and its detail. */
 const Status = {
@@ -48,12 +50,22 @@ class Refusal extends Violation {
   }
 }
 
+function isidOf({ header }: Pdu): Buffer {
+  return header.subarray(LoginField.isid, LoginField.sessionHandle);
+}
+
+function respond(request: Pdu, flags: number, text?: Buffer): Response {
+  return new Response(Opcode.loginResponse, request.taskTag, text)
+    .setFlags(flags)
+    .setBytes(LoginField.isid, isidOf(request));
+}
+
 export class Login {
   admission: Admission | undefined;
   /** Why it has failed. The response that says so is still to be sent. */
   failure: Violation | undefined;
   readonly #negotiation = new Negotiation();
-  #text = Buffer.alloc(0);
+  readonly #reader = new KeyReader();
   #stage: number | undefined;
   #hasNamedItself = false;
   #chap: ChapExchange | undefined;
@@ -62,17 +74,13 @@ export class Login {
 
   answer(request: Pdu): Response {
     if (request.opcode !== Opcode.login) throw new Violation(`sent opcode ${request.opcode} before it had logged in`);
-    const isid = request.header.subarray(8, 14);
     try {
-      return this.#advance(request).setBytes(8, isid);
+      return this.#advance(request);
     } catch (error) {
       if (!(error instanceof Violation)) throw error;
       this.failure = error;
       const status = error instanceof Refusal ? error.status : Status.initiatorError;
-      return new Response(Opcode.loginResponse, request.taskTag)
-        .setBytes(1, [0])
-        .setBytes(8, isid)
-        .set(36, status << 16);
+      return respond(request, 0).setBytes(LoginField.status, [status >> 8, status]);
     }
   }
 
@@ -86,35 +94,40 @@ export class Login {
   }
 
   #advance(request: Pdu): Response {
-    const { flags, header, taskTag } = request;
+    const { flags } = request;
     const [stage, next] = [(flags >> 2) & 3, flags & 3];
     this.#checkHeader(request, stage, next);
-    this.#text = Buffer.concat([this.#text, request.data]);
-    if (this.#text.length > MAX_TEXT) throw new Violation(`sent more than ${MAX_TEXT} bytes of login text`);
-    if (flags & CONTINUE) return new Response(Opcode.loginResponse, taskTag).setBytes(1, [stage << 2]);
-    const text = encodeKeys(this.#answerKeys(decodeKeys(this.#text), stage));
+    const offers = this.#reader.take(request);
+    if (offers === undefined) return respond(request, stage << 2);
+    const text = encodeKeys(this.#answerKeys(offers, stage));
     if (text.length > MAX_SEGMENT) throw new Violation("offered more keys than one response can answer");
-    this.#text = Buffer.alloc(0);
     const transits = flags & TRANSIT && this.#isAuthenticated;
-    const response = new Response(Opcode.loginResponse, taskTag, text).setBytes(1, [
-      (stage << 2) | (transits ? TRANSIT | next : 0),
-    ]);
+    const response = respond(request, (stage << 2) | (transits ? TRANSIT | next : 0), text);
     this.#stage = transits ? next : stage;
     if (this.#stage !== Stage.fullFeature) return response;
-    const initiator = this.#negotiation.get("InitiatorName")?.toLowerCase() as string;
-    const { terms } = this.#negotiation;
-    if (this.#negotiation.get("RDMAExtensions") === "No")
-      throw new Violation("does not want iSER on an RDMA connection");
-    this.admission = { initiator, isid: header.toString("hex", 8, 14), isDiscovery: this.#isDiscovery, terms };
-    // The session's handle, which only a second connection would use.
-    return response.set(12, randomInt(1, 0x10000));
+    this.admission = this.#admit(request);
+    // Only a second connection would use the handle, so any but 0 will do.
+    response.header.writeUint16BE(randomInt(1, 2 ** 16), LoginField.sessionHandle);
+    return response;
+  }
+
+  #admit(request: Pdu): Admission {
+    const negotiation = this.#negotiation;
+    if (negotiation.get("RDMAExtensions") === "No") throw new Violation("does not want iSER on an RDMA connection");
+    return {
+      initiator: negotiation.get("InitiatorName")?.toLowerCase() as string,
+      isid: isidOf(request).toString("hex"),
+      isDiscovery: this.#isDiscovery,
+      terms: negotiation.terms,
+    };
   }
 
   #checkHeader({ flags, header }: Pdu, stage: number, next: number): void {
-    if (header[3] !== 0) throw new Refusal(Status.unsupportedVersion, `needs iSCSI version ${header[3]}`);
-    if (header.readUint16BE(14) !== 0)
+    const version = header[LoginField.lowestVersion];
+    if (version !== 0) throw new Refusal(Status.unsupportedVersion, `needs iSCSI version ${version}`);
+    if (header.readUint16BE(LoginField.sessionHandle) !== 0)
       throw new Refusal(Status.noSuchSession, "tried to add a connection to a session");
-    const movesOn = next > stage && next !== 2 && !(flags & CONTINUE);
+    const movesOn = next > stage && next !== Stage.reserved && !(flags & CONTINUE);
     if (stage > Stage.operational || stage !== (this.#stage ?? stage) || (flags & TRANSIT && !movesOn)) {
       throw new Violation(`sent a login request for stages ${stage} and ${next}, out of turn`);
     }
@@ -141,6 +154,8 @@ export class Login {
     this.#negotiation.answer("SessionType", type);
     this.#hasNamedItself = true;
     if (!initiator) throw new Refusal(Status.missingParameter, "gave no InitiatorName");
+    if ([initiator, target ?? "", type].some((text) => Buffer.byteLength(text) > MAX_NAME))
+      throw new Violation(`gave a name of more than ${MAX_NAME} bytes`);
     if (initiators?.includes(initiator) === false) {
       throw new Refusal(
         Status.notAuthorized,

@@ -21,6 +21,9 @@ export const Opcode = {
 /** The fields of the basic header that most PDUs share, by their offsets. */
 export const Field = {
   flags: 1,
+  outcome: 2,
+  additionalWords: 4,
+  dataLength: 5,
   lun: 8,
   taskTag: 16,
   transferTag: 20,
@@ -43,6 +46,9 @@ export const MAX_MESSAGE = ISER_HEADER_SIZE + BASIC_HEADER_SIZE + MAX_ADDITIONAL
 
 const Iser = { control: 0x10, hello: 0x20, helloReply: 0x30, hasWriteKey: 0x08, hasReadKey: 0x04 } as const;
 const ISER_VERSION = 10;
+/** Where the iSER header has each key, with its address behind it. */
+const KeyAt = { write: 4, read: 16 } as const;
+const IMMEDIATE = 0x40;
 
 /** The initiator has broken the protocol, which ends its session. The message completes a sentence about it. */
 export class Violation extends Error {}
@@ -60,7 +66,8 @@ export class Pdu {
     if ((bytes[0] & 0xf0) !== Iser.control) throw new Violation(`sent the unknown iSER opcode ${bytes[0] >> 4}`);
     this.#iser = bytes;
     this.header = bytes.subarray(ISER_HEADER_SIZE, headersEnd);
-    const [start, length] = [headersEnd + 4 * this.header[4], this.header.readUintBE(5, 3)];
+    const start = headersEnd + 4 * this.header[Field.additionalWords];
+    const length = this.header.readUintBE(Field.dataLength, 3);
     if (start + length > bytes.length) throw new Violation(`sent ${bytes.length} bytes of a PDU of ${start + length}`);
     this.data = bytes.subarray(start, start + length);
   }
@@ -70,11 +77,16 @@ export class Pdu {
   }
 
   get immediate(): boolean {
-    return (this.header[0] & 0x40) !== 0;
+    return (this.header[0] & IMMEDIATE) !== 0;
   }
 
   get flags(): number {
     return this.header[Field.flags];
+  }
+
+  /** The function of a task management request, or the reason of a logout. */
+  get action(): number {
+    return this.flags & ~FINAL;
   }
 
   get taskTag(): number {
@@ -91,7 +103,7 @@ export class Pdu {
 
   /** The memory that the initiator has lent for the data of a SCSI read or write, if it has. */
   lent(command: "read" | "write", length: number): RemoteRegion | undefined {
-    const [flag, at] = command === "read" ? [Iser.hasReadKey, 16] : [Iser.hasWriteKey, 4];
+    const [flag, at] = command === "read" ? [Iser.hasReadKey, KeyAt.read] : [Iser.hasWriteKey, KeyAt.write];
     if (!(this.#iser[0] & flag)) return undefined;
     return new RemoteRegion({ rkey: this.#iser.readUint32BE(at), address: this.#iser.readBigUint64BE(at + 4), length });
   }
@@ -108,13 +120,22 @@ export class Response {
     this.message[0] = Iser.control;
     this.header = this.message.subarray(ISER_HEADER_SIZE);
     this.header.set([opcode, FINAL]);
-    this.header.writeUintBE(data.length, 5, 3);
+    this.header.writeUintBE(data.length, Field.dataLength, 3);
     this.set(Field.taskTag, taskTag);
   }
 
   set(offset: number, word: number): this {
     this.header.writeUint32BE(word >>> 0, offset);
     return this;
+  }
+
+  setFlags(flags: number): this {
+    return this.setBytes(Field.flags, [flags]);
+  }
+
+  /** The Response or Reason field. */
+  setOutcome(code: number): this {
+    return this.setBytes(Field.outcome, [code]);
   }
 
   setBytes(offset: number, bytes: ArrayLike<number>): this {

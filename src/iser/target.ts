@@ -1,3 +1,5 @@
+import { realpath } from "node:fs/promises";
+import { hostname } from "node:os";
 import { type ConnectRequest, type Listener, type ListenOptions, listen } from "../index.js";
 import { Datamover } from "./datamover.js";
 import type { Policy } from "./login.js";
@@ -7,6 +9,8 @@ import { Session, type SessionHost } from "./session.js";
 
 /** Each takes up to 12 MiB. */
 const MAX_CONNECTIONS = 128;
+
+const STOPPING = "was disconnected, since the target is stopping";
 
 export interface TargetOptions {
   readonly path: string;
@@ -42,7 +46,9 @@ export class IserTarget implements SessionHost {
   static async start(options: TargetOptions): Promise<IserTarget> {
     const image = await Image.open(options.path, options.readOnly);
     try {
-      return new IserTarget({ image, name: options.policy.name }, await listen(options.url, options.listen), options);
+      // Many targets keep the default name.
+      const identity = JSON.stringify([options.policy.name, hostname(), await realpath(options.path)]);
+      return new IserTarget({ image, identity }, await listen(options.url, options.listen), options);
     } catch (error) {
       await image.close();
       throw error;
@@ -52,7 +58,7 @@ export class IserTarget implements SessionHost {
   /** Ends the sessions, and flushes the image. */
   async close(): Promise<void> {
     this.#closing.abort();
-    for (const session of this.sessions) void session.end("was disconnected, since the target is stopping");
+    for (const session of this.sessions) session.end(STOPPING);
     await Promise.all([...this.#serving, this.listener.close()]);
     await this.disk.image.close();
   }
@@ -78,6 +84,7 @@ export class IserTarget implements SessionHost {
         this,
       );
       this.sessions.add(session);
+      if (this.#closing.signal.aborted) session.end(STOPPING);
       await session.over.finally(() => this.sessions.delete(session));
     } catch (error) {
       this.report(`An initiator at ${request.remoteAddress} could not connect: ${(error as Error).message}`);

@@ -6,8 +6,10 @@ import type { Disk } from "./scsi/operation.js";
 import { Task, type TaskHost } from "./task.js";
 import type { Terms } from "./text-keys.js";
 
-/** Those in the window, immediate ones, and those whose responses are still on their way. */
-const MAX_RUNNING = 3 * COMMAND_WINDOW;
+/** Those in the window, and as many immediate ones. */
+const MAX_UNANSWERED = 2 * COMMAND_WINDOW;
+/** With those whose responses are still on their way. */
+const MAX_RUNNING = MAX_UNANSWERED + COMMAND_WINDOW;
 
 /** The SCSI commands of one session. They run side by side, except around an ORDERED one. */
 export class TaskSet implements TaskHost {
@@ -16,7 +18,7 @@ export class TaskSet implements TaskHost {
   readonly #unanswered = new Map<number, Task>();
   /** Each with a promise that resolves when it has let go of the image and the connection. */
   readonly #running = new Map<Task, Promise<void>>();
-  #lastOrdered: Promise<void> = Promise.resolve();
+  #lastOrdered: Promise<unknown> = Promise.resolve();
 
   /** @param onFailure Ends the session. */
   constructor(
@@ -32,7 +34,7 @@ export class TaskSet implements TaskHost {
   /** Resolves when there is room for another command. */
   async start(command: Pdu): Promise<void> {
     if (this.#unanswered.has(command.taskTag)) throw new Violation(`used the task tag ${command.taskTag} twice`);
-    if (this.#unanswered.size === 2 * COMMAND_WINDOW) throw new Violation("sent too many immediate commands");
+    if (this.#unanswered.size === MAX_UNANSWERED) throw new Violation("sent too many immediate commands");
     const task = new Task(command, this);
     const turn = task.isOrdered ? Promise.all(this.#running.values()) : this.#lastOrdered;
     const finished = task
@@ -41,7 +43,8 @@ export class TaskSet implements TaskHost {
       .finally(() => this.#running.delete(task));
     this.#unanswered.set(command.taskTag, task);
     this.#running.set(task, finished);
-    if (task.isOrdered) this.#lastOrdered = finished;
+    // If it is aborted, it may finish before its turn.
+    if (task.isOrdered) this.#lastOrdered = Promise.all([turn, finished]);
     while (this.#running.size >= MAX_RUNNING) await Promise.race(this.#running.values());
   }
 
@@ -63,9 +66,16 @@ export class TaskSet implements TaskHost {
     return task !== undefined;
   }
 
-  /** Resolves once no task of those that it has now can touch the image. */
-  async abortAll(how: "quietly" | "withStatus"): Promise<void> {
-    for (const task of this.#unanswered.values()) task.abort(how);
+  /** Resolves once no task of those that it has now can touch the image or the initiator's memory. */
+  async abortAll(): Promise<void> {
+    for (const task of this.#unanswered.values()) task.abort("quietly");
     await Promise.all(this.#running.values());
+  }
+
+  /** Waits only until they cannot touch the image, so that an initiator that has stalled holds up no other. */
+  async abortForAnother(): Promise<void> {
+    const tasks = [...this.#unanswered.values()];
+    for (const task of tasks) task.abort("withStatus");
+    await Promise.allSettled(tasks.map(({ imageWork }) => imageWork));
   }
 }

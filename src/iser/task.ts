@@ -1,6 +1,7 @@
 import type { RemoteRegion, ScatterList } from "../index.js";
 import type { BufferPool } from "./buffer-pool.js";
 import type { Datamover } from "./datamover.js";
+import { FirstBurst } from "./first-burst.js";
 import { FINAL, Opcode, type Pdu, Response, Violation } from "./pdu.js";
 import { type Nexus, prepare } from "./scsi/commands.js";
 import type { Disk, Operation } from "./scsi/operation.js";
@@ -9,11 +10,17 @@ import type { Terms } from "./text-keys.js";
 
 const Status = { good: 0x00, checkCondition: 0x02, taskAborted: 0x40 } as const;
 const Flag = { read: 0x40, write: 0x20, overflow: 0x04, underflow: 0x02 } as const;
+const ATTRIBUTE = 0x07;
 const ORDERED = 2;
-const EXPECTED_LENGTH = 20;
-const CDB = 32;
-const DATA_OFFSET = 40;
-const RESIDUAL = 44;
+const CommandField = { expectedLength: 20, cdb: 32 } as const;
+const ResponseField = { status: 3, residual: 44 } as const;
+
+interface Result {
+  /** The bytes that went to or from the initiator, and those for which it had no room (RFC 7143 11.4.5). */
+  readonly moved?: number;
+  readonly cutOff?: number;
+  readonly sense?: Sense;
+}
 
 /** What the tasks of a session share. */
 export interface TaskHost {
@@ -29,12 +36,10 @@ export interface TaskHost {
 
 /** One SCSI command, from its arrival to its response (RFC 7145 7.3). */
 export class Task {
-  readonly #expectedLength: number;
-  /** The write data that came unasked, inside the command and behind it. */
-  readonly #unsolicited: Buffer[] = [];
-  #unsolicitedLength = 0;
-  readonly #burstEnded: Promise<void>;
-  #endBurst: (() => void) | undefined;
+  /** What it last asked of the image. Once aborted, it asks nothing more. */
+  imageWork: Promise<void> | undefined;
+  readonly #burst: FirstBurst;
+  #stopWaiting: (() => void) | undefined;
   #aborted: "quietly" | "withStatus" | undefined;
   #answered = false;
 
@@ -42,67 +47,46 @@ export class Task {
     readonly command: Pdu,
     private readonly host: TaskHost,
   ) {
-    const { immediateData, unsolicitedData } = host.terms;
-    this.#expectedLength = command.word(EXPECTED_LENGTH);
-    this.#burstEnded = new Promise((resolve) => {
-      this.#endBurst = resolve;
-    });
-    if (command.data.length > 0 && !immediateData)
-      throw new Violation("sent immediate data, though ImmediateData is No");
-    if (!(command.flags & FINAL) && !unsolicitedData)
-      throw new Violation("announced unsolicited data, though InitialR2T is Yes");
-    this.#takeData(command);
+    this.#burst = new FirstBurst(command, this.#room(Flag.write), host.terms);
   }
 
   get isOrdered(): boolean {
-    return (this.command.flags & 7) === ORDERED;
+    return (this.command.flags & ATTRIBUTE) === ORDERED;
   }
 
   takeDataOut(pdu: Pdu): void {
-    if (this.#aborted !== undefined) return;
-    if (this.#endBurst === undefined || pdu.word(DATA_OFFSET) !== this.#unsolicitedLength) {
-      throw new Violation(`sent Data-Out for offset ${pdu.word(DATA_OFFSET)}, which was not due`);
-    }
-    this.#takeData(pdu);
+    if (this.#aborted === undefined) this.#burst.takeDataOut(pdu);
   }
 
   /** It starts nothing more. Only a task that another initiator has aborted gets a status (SAM-5 5.6). */
   abort(how: "quietly" | "withStatus"): void {
-    this.#aborted ??= how;
-    this.#endBurst?.();
+    if (this.#aborted !== "quietly") this.#aborted = how;
+    this.#stopWaiting?.();
   }
 
   /** Starts once `turn` has resolved. It rejects only with what ends the session. */
   async run(turn: Promise<unknown>): Promise<void> {
     const { command, host } = this;
-    await Promise.all([turn, this.#burstEnded]);
+    await new Promise<unknown>((resolve) => {
+      this.#stopWaiting = () => resolve(undefined);
+      void Promise.all([turn, this.#burst.ended]).then(resolve);
+    });
     try {
       if (this.#aborted === undefined) {
-        const operation = prepare(command.header.subarray(CDB), command.isForLun0, host.disk, host.nexus);
+        const operation = prepare(command.header.subarray(CommandField.cdb), command.isForLun0, host.disk, host.nexus);
         await (operation.direction === "in" ? this.#runRead(operation) : this.#runWrite(operation));
       }
-      if (!this.#answered) await this.#respond(Status.taskAborted, 0);
+      if (!this.#answered) await this.#respond(this.#response(Status.taskAborted));
     } catch (error) {
       if (!(error instanceof CheckCondition)) throw error;
       if (error.cause !== undefined) host.report(`met trouble with the image: ${error.message}`);
-      await this.#respond(Status.checkCondition, 0, error.sense);
+      await this.#respond(this.#response(Status.checkCondition, { sense: error.sense }));
     }
-  }
-
-  #takeData({ data, flags }: Pdu): void {
-    if (data.length > 0) this.#unsolicited.push(data);
-    this.#unsolicitedLength += data.length;
-    const allowed = Math.min(this.host.terms.firstBurst, this.#room(Flag.write));
-    if (this.#unsolicitedLength > allowed)
-      throw new Violation(`sent ${this.#unsolicitedLength} bytes unasked, where ${allowed} were allowed`);
-    if (!(flags & FINAL)) return;
-    this.#endBurst?.();
-    this.#endBurst = undefined;
   }
 
   /** How many bytes the initiator expects to move in one direction. */
   #room(direction: number): number {
-    return this.command.flags & direction ? this.#expectedLength : 0;
+    return this.command.flags & direction ? this.command.word(CommandField.expectedLength) : 0;
   }
 
   #lent(command: "read" | "write", length: number): RemoteRegion {
@@ -114,48 +98,49 @@ export class Task {
   #runRead({ length, run }: Operation): Promise<void> {
     return this.host.pool.use(length, async (list, bytes) => {
       if (this.#aborted !== undefined) return;
-      await run(bytes);
-      await this.#respond(Status.good, length, undefined, list.slice(0, Math.min(length, this.#room(Flag.read))));
+      this.imageWork = run(bytes);
+      await this.imageWork;
+      const moved = Math.min(length, this.#room(Flag.read));
+      await this.#respond(this.#response(Status.good, { moved, cutOff: length - moved }), list.slice(0, moved));
     });
   }
 
   async #runWrite({ length, run }: Operation): Promise<void> {
     const { pool, mover, terms } = this.host;
-    const atHand = Math.min(length, this.#unsolicitedLength);
     if (length > this.#room(Flag.write)) throw new CheckCondition(Sense.invalidInformationUnit);
-    await pool.use(length - atHand, async (list, bytes) => {
+    const atHand = this.#burst.data.subarray(0, length);
+    await pool.use(length - atHand.length, async (list, bytes) => {
       if (list.length > 0 && this.#aborted === undefined) {
-        const skipped = terms.lendsWholeBuffer ? atHand : 0;
+        const skipped = terms.lendsWholeBuffer ? atHand.length : 0;
         await mover.connection.transfer("read", list, this.#lent("write", length).slice(skipped));
       }
       if (this.#aborted !== undefined) return;
-      await run([Buffer.concat(this.#unsolicited, atHand), ...bytes]);
+      this.imageWork = run([atHand, ...bytes]);
+      await this.imageWork;
     });
-    await this.#respond(Status.good, length);
+    await this.#respond(this.#response(Status.good, { moved: length }));
   }
 
-  /** @param length The bytes that the command had to move. */
-  async #respond(outcome: number, length: number, sense?: Sense, data?: ScatterList): Promise<void> {
+  async #respond(response: Response, data?: ScatterList): Promise<void> {
     const { command, host } = this;
     this.#answered = true;
     host.onAnswered(this);
     if (this.#aborted === "quietly") return;
-    if (this.#aborted !== undefined) return host.mover.send(this.#response(Status.taskAborted, 0));
-    const response = this.#response(outcome, length, sense);
-    if (data?.length) await host.mover.sendWithData(response, data, this.#lent("read", data.length));
+    if (this.#aborted !== undefined) await host.mover.send(this.#response(Status.taskAborted));
+    else if (data?.length) await host.mover.sendWithData(response, data, this.#lent("read", data.length));
     else await host.mover.send(response, (command.lent("read", 0) ?? command.lent("write", 0))?.rkey);
   }
 
-  #response(status: number, length: number, sense?: Sense): Response {
+  #response(status: number, { moved = 0, cutOff = 0, sense }: Result = {}): Response {
     const bytes = sense === undefined ? undefined : senseData(sense);
-    const excess = length - this.#room(Flag.read | Flag.write);
-    const flags = FINAL | (excess > 0 ? Flag.overflow : excess < 0 ? Flag.underflow : 0);
+    const unused = this.#room(Flag.read | Flag.write) - moved;
     return new Response(
       Opcode.scsiResponse,
       this.command.taskTag,
       bytes && Buffer.concat([Buffer.of(0, bytes.length), bytes]),
     )
-      .setBytes(1, [flags, 0, status])
-      .set(RESIDUAL, Math.abs(excess));
+      .setFlags(FINAL | (cutOff > 0 ? Flag.overflow : unused > 0 ? Flag.underflow : 0))
+      .setBytes(ResponseField.status, [status])
+      .set(ResponseField.residual, cutOff || unused);
   }
 }

@@ -1,17 +1,33 @@
 // The key=value texts of login and discovery, and the outcome of negotiating them (RFC 7143 6 and 13, RFC 7145 6).
-import { MAX_SEGMENT, Violation } from "./pdu.js";
+import { CONTINUE, MAX_SEGMENT, type Pdu, Violation } from "./pdu.js";
 import { MAX_TRANSFER } from "./scsi/operation.js";
 
 export type Keys = Map<string, string>;
 
-export function decodeKeys(text: Buffer): Keys {
+const MAX_TEXT = 64 * 1024;
+
+function decodeKeys(text: Buffer): Keys {
   const keys: Keys = new Map();
   for (const pair of text.toString().split("\0").filter(Boolean)) {
     const [, key, value] = /^([\w.+@#-]{1,63})=(.*)$/s.exec(pair) ?? [];
     if (key === undefined) throw new Violation(`sent ${JSON.stringify(pair.slice(0, 40))}, which is not key=value`);
+    if (keys.has(key)) throw new Violation(`sent the key ${key} twice`);
     keys.set(key, value);
   }
   return keys;
+}
+
+/** Gathers a text that may continue over several PDUs. */
+export class KeyReader {
+  #text = Buffer.alloc(0);
+
+  /** The keys, once they are complete. */
+  take({ data, flags }: Pdu): Keys | undefined {
+    const text = Buffer.concat([this.#text, data]);
+    if (text.length > MAX_TEXT) throw new Violation(`sent more than ${MAX_TEXT} bytes of text`);
+    this.#text = flags & CONTINUE ? text : Buffer.alloc(0);
+    return flags & CONTINUE ? undefined : decodeKeys(text);
+  }
 }
 
 export function encodeKeys(keys: Keys): Buffer {
@@ -20,6 +36,8 @@ export function encodeKeys(keys: Keys): Buffer {
 
 /** The most unsolicited data that we agree to for one command. */
 export const FIRST_BURST = 4 * MAX_SEGMENT;
+
+const DEFAULT_FIRST_BURST = 64 * 1024;
 
 /** Gives the answer to an offer: undefined if it needs none. */
 type Rule = (offer: string) => string | undefined;
@@ -62,6 +80,10 @@ const RULES = new Map(
     DataSequenceInOrder: always("Yes"),
     IFMarker: always("No"),
     OFMarker: always("No"),
+    // Obsolete, and to be answered so (RFC 7143 13.25).
+    IFMarkInt: always("Reject"),
+    OFMarkInt: always("Reject"),
+    iSCSIProtocolLevel: atMost(1, 0),
     MaxConnections: atMost(1, 1),
     MaxOutstandingR2T: atMost(1, 1),
     ErrorRecoveryLevel: atMost(0, 0),
@@ -109,7 +131,7 @@ export class Negotiation {
     return {
       immediateData: this.get("ImmediateData") !== "No",
       unsolicitedData: this.get("InitialR2T") === "No",
-      firstBurst: Number(this.get("FirstBurstLength") ?? 65_536),
+      firstBurst: Number(this.get("FirstBurstLength") ?? DEFAULT_FIRST_BURST),
       maxSegment: Number(this.get("InitiatorRecvDataSegmentLength") ?? MAX_SEGMENT),
       lendsWholeBuffer: this.get("TaggedBufferForSolicitedDataOnly") === "No",
     };

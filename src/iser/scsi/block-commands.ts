@@ -9,6 +9,9 @@ const FUA = 0x08;
 /** RDPROTECT or WRPROTECT, which ask for protection information that the image does not have. */
 const PROTECT = 0xe0;
 
+const ANY_FLAG = 0xff;
+const Group = { bytes6: 0, bytes16: 4, bytes12: 5 } as const;
+
 interface Extent {
   readonly block: number;
   readonly count: number;
@@ -18,11 +21,11 @@ interface Extent {
 /** The top three bits of an opcode say how long its CDB is, and so where the fields lie. */
 function decodeExtent(cdb: Buffer): Extent {
   switch (cdb[0] >> 5) {
-    case 0:
+    case Group.bytes6:
       return { block: cdb.readUint32BE(0) & 0x1f_ffff, count: cdb[4] || 256, flags: 0 };
-    case 4:
+    case Group.bytes16:
       return { block: Number(cdb.readBigUint64BE(2)), count: cdb.readUint32BE(10), flags: cdb[1] };
-    case 5:
+    case Group.bytes12:
       return { block: cdb.readUint32BE(2), count: cdb.readUint32BE(6), flags: cdb[1] };
     default:
       return { block: cdb.readUint32BE(2), count: cdb.readUint16BE(7), flags: cdb[1] };
@@ -60,7 +63,7 @@ export const write: Command = (cdb, disk) => {
 
 /** With no flag, such as UNMAP, and no count of 0 for "to the end". */
 export const writeSame: Command = (cdb, disk) => {
-  const { block, count } = extentOf(cdb, disk, MAX_WRITE_SAME_BLOCKS, 0xff);
+  const { block, count } = extentOf(cdb, disk, MAX_WRITE_SAME_BLOCKS, ANY_FLAG);
   if (count === 0) throw new CheckCondition(Sense.invalidFieldInCdb);
   return writing(disk, BLOCK_SIZE, async (data) => {
     const run = Buffer.alloc(Math.min(count * BLOCK_SIZE, MAX_TRANSFER), Buffer.concat(data));

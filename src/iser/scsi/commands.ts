@@ -8,6 +8,9 @@ import { CheckCondition, Sense, senseData } from "./sense.js";
 const REQUEST_SENSE = 0x03;
 const INQUIRY = 0x12;
 const REPORT_LUNS = 0xa0;
+const SERVICE_ACTION = 0x1f;
+/** In the control byte, which ends every CDB. It asks for auto contingent allegiance, which the disk does not have. */
+const NACA = 0x04;
 
 /** What the disk remembers of one initiator. */
 export interface Nexus {
@@ -23,16 +26,25 @@ interface Entry {
 
 const nothing: Command = () => withoutData();
 
+function requestSense(cdb: Buffer, sense: Sense): Operation {
+  const wantsDescriptors = cdb[1] & 1;
+  if (wantsDescriptors) throw new CheckCondition(Sense.invalidFieldInCdb);
+  return reply(senseData(sense), cdb[4]);
+}
+
 const reportLuns: Command = (cdb) => {
   const onlyWellKnown = cdb[2] === 1;
   if (cdb[2] > 2) throw new CheckCondition(Sense.invalidFieldInCdb);
   return reply(onlyWellKnown ? Buffer.alloc(8) : Buffer.concat([Buffer.of(0, 0, 0, 8)], 16), cdb.readUint32BE(6));
 };
 
+const Report = { all: 0, byOpcode: 1, byAction: 2, byEither: 3 } as const;
+const Support = { none: 1, standard: 3 } as const;
+
 /** SPC-4 6.35, without timeouts. */
 const reportSupportedOpcodes: Command = (cdb) => {
   const [options, opcode, serviceAction, allocated] = [cdb[2], cdb[3], cdb.readUint16BE(4), cdb.readUint32BE(6)];
-  if (options === 0) {
+  if (options === Report.all) {
     const list = [...COMMANDS].flatMap(([code, { usage, serviceAction }]) => {
       return [code, 0, 0, serviceAction ?? 0, 0, Number(serviceAction !== undefined), 0, 1 + usage.length / 2];
     });
@@ -40,16 +52,20 @@ const reportSupportedOpcodes: Command = (cdb) => {
   }
   const entry = COMMANDS.get(opcode);
   const hasActions = entry?.serviceAction !== undefined;
-  if (options > 3 || (entry !== undefined && options === (hasActions ? 1 : 2)))
+  if (
+    options > Report.byEither ||
+    (entry !== undefined && options === (hasActions ? Report.byOpcode : Report.byAction))
+  )
     throw new CheckCondition(Sense.invalidFieldInCdb);
-  const isSupported = entry !== undefined && (options === 1 || serviceAction === (entry.serviceAction ?? 0));
+  const isSupported =
+    entry !== undefined && (options === Report.byOpcode || serviceAction === (entry.serviceAction ?? 0));
   const usage = isSupported ? [opcode, ...Buffer.from(entry.usage, "hex")] : [];
-  return reply(Buffer.from([0, isSupported ? 3 : 1, 0, usage.length, ...usage]), allocated);
+  return reply(Buffer.from([0, isSupported ? Support.standard : Support.none, 0, usage.length, ...usage]), allocated);
 };
 
 const COMMANDS: ReadonlyMap<number, Entry> = new Map([
   [0x00, { usage: "0000000000", command: nothing }], // TEST UNIT READY
-  [REQUEST_SENSE, { usage: "000000ff00", command: (cdb: Buffer) => reply(senseData(Sense.none), cdb[4]) }],
+  [REQUEST_SENSE, { usage: "010000ff00", command: (cdb: Buffer) => requestSense(cdb, Sense.none) }],
   [0x08, { usage: "1fffffff00", command: read }],
   [0x0a, { usage: "1fffffff00", command: write }],
   [INQUIRY, { usage: "01ffffff00", command: inquiry }],
@@ -86,11 +102,12 @@ export function prepare(cdb: Buffer, isLun0: boolean, disk: Disk, nexus: Nexus):
   const [opcode] = cdb;
   if (opcode === INQUIRY && !isLun0) return inquiryOfNoUnit(cdb);
   const news = opcode === INQUIRY || opcode === REPORT_LUNS ? undefined : takeNews(isLun0, nexus);
-  if (news !== undefined && opcode === REQUEST_SENSE) return reply(senseData(news), cdb[4]);
+  if (news !== undefined && opcode === REQUEST_SENSE) return requestSense(cdb, news);
   if (news !== undefined) throw new CheckCondition(news);
   const entry = COMMANDS.get(opcode);
   if (entry === undefined) throw new CheckCondition(Sense.invalidOpcode);
-  if (entry.serviceAction !== undefined && entry.serviceAction !== (cdb[1] & 0x1f))
-    throw new CheckCondition(Sense.invalidFieldInCdb);
+  const isOtherAction = entry.serviceAction !== undefined && entry.serviceAction !== (cdb[1] & SERVICE_ACTION);
+  const control = cdb[entry.usage.length / 2];
+  if (isOtherAction || control & NACA) throw new CheckCondition(Sense.invalidFieldInCdb);
   return entry.command(cdb, disk);
 }

@@ -5,7 +5,7 @@ import { CheckCondition, Sense } from "./sense.js";
 export const BLOCK_SIZE = 512;
 
 /** What is left of `buffers` after `length` bytes. */
-export function skipBytes(buffers: readonly Uint8Array[], length: number): Uint8Array[] {
+function skipBytes(buffers: readonly Uint8Array[], length: number): Uint8Array[] {
   let left = length;
   return buffers.flatMap((buffer) => {
     const skipped = Math.min(left, buffer.length);
@@ -24,6 +24,9 @@ const OPENING_CURES: Readonly<Record<string, string>> = {
 export class Image {
   /** A failed flush leaves the pages marked clean, so later ones would succeed though the data is lost. */
   #flushFailure: CheckCondition | undefined;
+  /** One flush runs at a time, since the kernel tells only one of a failure. All who come meanwhile share the next. */
+  #lastFlush = Promise.resolve();
+  #nextFlush: Promise<void> | undefined;
 
   private constructor(
     private readonly file: FileHandle,
@@ -86,14 +89,25 @@ export class Image {
   /** Resolves when all finished writes are on stable storage. */
   async flush(): Promise<void> {
     if (this.readOnly) return;
-    await this.file.datasync().catch((error) => {
-      this.#flushFailure ??= writeFailure(error);
+    this.#nextFlush ??= this.#lastFlush.then(() => {
+      this.#nextFlush = undefined;
+      return this.file.datasync().catch((error) => {
+        this.#flushFailure ??= writeFailure(error);
+      });
     });
+    this.#lastFlush = this.#nextFlush;
+    await this.#nextFlush;
     if (this.#flushFailure !== undefined) throw this.#flushFailure;
   }
 
   async close(): Promise<void> {
-    await this.flush().finally(() => this.file.close());
+    try {
+      await this.flush();
+    } catch (error) {
+      throw new Error(`The image could not be flushed, so writes may be lost: ${(error as Error).message}`);
+    } finally {
+      await this.file.close();
+    }
   }
 }
 

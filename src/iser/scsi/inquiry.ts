@@ -20,25 +20,24 @@ function standardData(deviceType: number): Buffer {
   return data;
 }
 
-/** The same whenever the target has that name, so that an initiator knows the disk again. */
-function digestOf({ name }: Disk): Buffer {
-  return createHash("sha256").update(name).digest();
+function digestOf({ identity }: Disk): Buffer {
+  return createHash("sha256").update(identity).digest();
 }
 
 /** One locally assigned NAA name. */
 function identification(disk: Disk): Buffer {
   const name = digestOf(disk).subarray(0, 8);
-  name[0] = 0x30 | (name[0] & 0x0f);
-  const [binary, naa] = [1, 3];
+  const [binary, naa, locallyAssigned] = [1, 3, 3];
+  name[0] = (locallyAssigned << 4) | (name[0] & 0x0f);
   return Buffer.from([binary, naa, 0, name.length, ...name]);
 }
 
 function blockLimits(): Buffer {
   const page = Buffer.alloc(60);
-  const writeSameNonZero = 1;
+  const [writeSameNonZero, maxTransferAt, maxWriteSameAt] = [1, 4, 32];
   page[0] = writeSameNonZero;
-  page.writeUint32BE(MAX_TRANSFER / BLOCK_SIZE, 4);
-  page.writeUint32BE(MAX_WRITE_SAME_BLOCKS, 36);
+  page.writeUint32BE(MAX_TRANSFER / BLOCK_SIZE, maxTransferAt);
+  page.writeBigUint64BE(BigInt(MAX_WRITE_SAME_BLOCKS), maxWriteSameAt);
   return page;
 }
 

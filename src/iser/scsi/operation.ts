@@ -6,8 +6,8 @@ export const MAX_TRANSFER = 2 ** 20;
 /** The one logical unit. */
 export interface Disk {
   readonly image: Image;
-  /** The target's name, from which its serial number and identifiers follow. */
-  readonly name: string;
+  /** Its serial number and identifier follow from this. Multipath takes disks that share them for one. */
+  readonly identity: string;
 }
 
 /** A command whose CDB has been checked. */
