@@ -1,0 +1,80 @@
+import { spawn, spawnSync } from "node:child_process";
+import { existsSync, readFileSync } from "node:fs";
+import { dirname } from "node:path";
+import { describe, expect, it, onTestFinished } from "vitest";
+import { openDevice } from "../../src/index.js";
+import { CLI, runCli, startCli } from "../support/cli.js";
+import { Initiator, TARGET } from "../support/iser-initiator.js";
+import { scratchFile, until } from "../support/iser-target.js";
+import { hasTools } from "../support/run.js";
+import { expectSameBytes, pattern } from "../support/simulation.js";
+
+async function freeAddress() {
+  await using device = await openDevice();
+  return device.address;
+}
+
+async function connectTo(address) {
+  const initiator = await Initiator.connect(`roce://${address}:3260`);
+  onTestFinished(() => initiator.connection.close({ signal: AbortSignal.abort() }));
+  return initiator;
+}
+
+describe("softverbs iser-target", () => {
+  it("serves until Ctrl-C, with a secret saved on Windows, and prints an initiator's name as text", async () => {
+    const [address, image] = [await freeAddress(), scratchFile(Buffer.alloc(1030))];
+    const secret = scratchFile("\ufeff\r\na secret of some length \r\n");
+    const server = startCli("iser-target", image, "--address", address, "--iqn", TARGET, "--chap-secret-file", secret);
+    await server.waitFor(/last 6 bytes.*Serving/s);
+    const disk = await connectTo(address);
+    await disk.login({ chap: { secret: "a secret of some length" }, keys: { InitiatorName: "iqn.\x1b[2j\nforged" } });
+    expect((await disk.write(1, pattern(512))).status).toBe(0);
+    server.child.kill("SIGINT");
+    const stderr = expect.stringMatching(/^iqn\.\\x1b\[2j\\x0aforged at \S+ logged in$/m);
+    expect(await server.result).toEqual({ status: 0, stdout: "", stderr });
+    expectSameBytes(readFileSync(image), Buffer.concat([Buffer.alloc(512), pattern(512)], 1030));
+  });
+
+  it.runIf(hasTools("unshare"))("reports a full disk, and goes on", async ({ skip }) => {
+    const isolated = ["--user", "--map-root-user", "--mount", "sh", "-ec"];
+    if (spawnSync("unshare", [...isolated, "true"]).status !== 0) skip("needs user namespaces");
+    const address = await freeAddress();
+    const script = 'mount -t tmpfs -o size=64k none "$0"; cd "$0"; truncate -s 1M image; exec "$@"';
+    const command = [process.execPath, CLI, "iser-target", "image", "--address", address, "--iqn", TARGET];
+    const server = spawn("unshare", [...isolated, script, dirname(scratchFile("")), ...command]);
+    onTestFinished(() => void server.kill("SIGKILL"));
+    let stderr = "";
+    server.stderr.on("data", (text) => {
+      stderr += text;
+    });
+    await until(() => expect(stderr).toContain("Serving"));
+    const disk = await connectTo(address);
+    await disk.login();
+    expect((await disk.write(0, pattern(256 * 1024))).sense).toBe("07/27/07");
+    expect((await disk.write(0, pattern(512))).status).toBe(0);
+    await until(() => expect(stderr).toContain("no space left on device"));
+  });
+
+  it("names the cause of each mistake, and creates no image", async () => {
+    const image = scratchFile(Buffer.alloc(512));
+    const missing = `${image}.missing`;
+    const withSecret = (path) => [image, "--chap-secret-file", path];
+    const mistakes = [
+      [[missing], 1, "does not exist"],
+      [[dirname(image)], 1, "is not a regular file"],
+      [[scratchFile("")], 1, "less than one block"],
+      [[image, "--allow", ""], 2, "Give an iSCSI name"],
+      [[image, "--chap-user", "me"], 2, "needs --chap-secret-file"],
+      [withSecret(missing), 1, "there is no such file"],
+      [withSecret(scratchFile("short\n")), 1, "has 5 bytes"],
+      [withSecret(scratchFile(Buffer.from("\ufeffa secret of some length", "utf16le"))), 1, "not UTF-8"],
+    ];
+    for (const [args, status, words] of mistakes)
+      expect(await runCli("iser-target", ...args)).toEqual({
+        status,
+        stdout: "",
+        stderr: expect.stringContaining(words),
+      });
+    expect(existsSync(missing)).toBe(false);
+  });
+});
