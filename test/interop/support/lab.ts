@@ -45,7 +45,7 @@ export function host(command: string, ...args: string[]) {
     await eventually(() => expect(output[stream]).toMatch(pattern));
   }
 
-  return { child, result, succeeds, says };
+  return { child, output, result, succeeds, says };
 }
 
 /** Starts a program in the guest. */

@@ -2,11 +2,17 @@ import { execFileSync } from "node:child_process";
 import { onTestFinished } from "vitest";
 import { host } from "./lab.js";
 
-/** Drops the RoCE packets that match these nftables expressions, until the test ends. */
-export async function dropPackets({ fromLinux, toLinux }: { fromLinux?: string; toLinux?: string }) {
+const TRAFFIC = { roce: "udp dport 4791", iwarp: "meta l4proto tcp" };
+type Transport = keyof typeof TRAFFIC;
+
+/** Drops the transport's packets that match these nftables expressions, until the test ends. */
+export async function dropPackets(
+  { fromLinux, toLinux }: { fromLinux?: string; toLinux?: string },
+  transport: Transport = "roce",
+) {
   const chain = (hook: string, match?: string) => `chain ${hook} {
     type filter hook ${hook} priority 0
-    ${match === undefined ? "" : `udp dport 4791 ${match} counter drop`}
+    ${match === undefined ? "" : `${TRAFFIC[transport]} ${match} counter drop`}
   }`;
   await host("nft", `table bridge loss {\n${chain("input", fromLinux)}\n${chain("output", toLinux)}\n}`).succeeds();
   onTestFinished(() => void execFileSync("nft", ["delete table bridge loss"]));
