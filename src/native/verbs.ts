@@ -121,6 +121,7 @@ export const CompletionRow = {
  * ERR_DLOPEN_FAILED. The `next` functions give undefined if no event waits, provided that the fd is non-blocking.
  */
 export interface Verbs {
+  /** It succeeds also if the device has been removed. */
   destroy(object: Handle): void;
   forkStatus(): number;
   forkInit(): void;
@@ -136,6 +137,8 @@ export interface Verbs {
   allocPd(context: Handle): Handle;
   addressOf(bytes: Uint8Array): bigint;
   regMr(pd: Handle, bytes: Uint8Array, iova: bigint, access: number): NativeRegion;
+  /** MADV_DOFORK on the pages that they touch. False for a mapping of a device, which is no part of the heap. */
+  keepInChildren(bytes: Uint8Array): boolean;
   regDmaBufMr(pd: Handle, fd: number, offset: number, length: number, iova: bigint, access: number): NativeRegion;
 
   createChannel(context: Handle): Numbers<"handle" | "fd">;

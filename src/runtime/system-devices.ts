@@ -116,13 +116,14 @@ function readCounters({ name, survey: { portNum } }: SystemDevice): Counters {
 }
 
 export function openSystemDevice(name: string, choice: SystemChoice): Lease {
+  if (opened.get(name)?.device.failed) opened.delete(name);
   const entry = opened.get(name) ?? { device: start(name), leases: 0 };
   const { device } = entry;
   opened.set(name, entry);
   entry.leases++;
   const release = (): void => {
     if (--entry.leases > 0) return;
-    opened.delete(name);
+    if (opened.get(name) === entry) opened.delete(name);
     device.close();
   };
   try {

@@ -1,6 +1,12 @@
-// Preloaded, it stands for systems that the lab lacks: a kernel that needs ibv_fork_init, and a driver that refuses posts.
+// Preloaded, it stands for systems that the lab lacks: a kernel that needs ibv_fork_init, a driver that refuses posts,
+// and, while UNPLUGGED is in the environment, a NIC that was taken from its users.
+#include <assert.h>
 #include <dlfcn.h>
+#include <errno.h>
 #include <infiniband/verbs.h>
+#include <stdlib.h>
+
+#define REAL(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
 
 enum { REFUSED_LENGTH = 13 };
 
@@ -11,7 +17,7 @@ enum ibv_fork_status ibv_is_fork_initialized(void) { return fork_status; }
 
 int ibv_fork_init(void) {
   fork_status = IBV_FORK_ENABLED;
-  return ((int (*)(void))dlsym(RTLD_NEXT, "ibv_fork_init"))();
+  return REAL(ibv_fork_init)();
 }
 
 static int post_or_refuse(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_send_wr **bad) {
@@ -28,5 +34,26 @@ static int post_or_refuse(struct ibv_qp *qp, struct ibv_send_wr *first, struct i
 struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context) {
   post_send = context->ops.post_send;
   context->ops.post_send = post_or_refuse;
-  return ((struct ibv_comp_channel * (*)(struct ibv_context *)) dlsym(RTLD_NEXT, "ibv_create_comp_channel"))(context);
+  return REAL(ibv_create_comp_channel)(context);
 }
+
+int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context) {
+  if (!getenv("UNPLUGGED")) return REAL(ibv_get_cq_event)(channel, cq, cq_context);
+  errno = EIO;
+  return -1;
+}
+
+// An object that comes a second time would be used after its context was freed.
+static int refuse_to_destroy(struct ibv_context **owner) {
+  assert(*owner);
+  *owner = NULL;
+  return EIO;
+}
+
+#define DESTROYER(name, type) \
+  int name(struct type *it) { return getenv("UNPLUGGED") ? refuse_to_destroy(&it->context) : REAL(name)(it); }
+
+DESTROYER(ibv_destroy_qp, ibv_qp)
+DESTROYER(ibv_destroy_cq, ibv_cq)
+DESTROYER(ibv_dereg_mr, ibv_mr)
+DESTROYER(ibv_dealloc_pd, ibv_pd)

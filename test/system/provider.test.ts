@@ -41,8 +41,14 @@ describe.runIf(hasTools("cc", "/usr/include/infiniband/verbs.h", "rping"))("with
   test("devices are listed and chosen, buffers stay put, and nothing keeps Node busy or alive", () =>
     passes([...PLAIN, "worker"]));
 
-  test("an old kernel gets ibv_fork_init, and a post that the driver refuses completes with the reason", async () => {
+  test("RDMAV_FORK_SAFE does not take the heap from a child process", () =>
+    passes(["forkSafe"], ["env", "RDMAV_FORK_SAFE=1"]));
+
+  test("an old kernel gets ibv_fork_init, a refused post says why, and an unplugged NIC is survived", async () => {
     const library = compileC(fileURLToPath(new URL("odd-system.c", import.meta.url)), ["-shared", "-fPIC"]);
-    await passes(["oldKernel", "refusedPost"], ["sh", "-c", `LD_PRELOAD="${library} $LD_PRELOAD" exec "$@"`, "sh"]);
+    await passes(
+      ["oldKernel", "refusedPost", "unplugged"],
+      ["sh", "-c", `LD_PRELOAD="${library} $LD_PRELOAD" exec "$@"`, "sh"],
+    );
   });
 });

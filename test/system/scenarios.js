@@ -4,9 +4,20 @@ import assert from "node:assert/strict";
 import { createHook, executionAsyncResource } from "node:async_hooks";
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
+import { closeSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Worker } from "node:worker_threads";
-import { Completions, connect, connectQp, forkStatus, listDevices, listen, openDevice, WcStatus } from "softverbs";
+import {
+  Completions,
+  connect,
+  connectQp,
+  forkStatus,
+  listDevices,
+  listen,
+  mapSharedBuffer,
+  openDevice,
+  WcStatus,
+} from "softverbs";
 
 const [device, ...wanted] = process.argv.slice(2);
 const SIZE = 100_000;
@@ -31,6 +42,15 @@ async function writeTo(client, region, byte) {
 }
 
 const SHARED = { remoteRead: true, remoteWrite: true };
+
+/** A QP that is connected to itself, on a new opening of the device. */
+async function looped() {
+  const opened = await openDevice({ device });
+  const [pd, cq, completions] = [opened.allocPd(), opened.createCq(), new Completions()];
+  const qp = pd.createQp({ sendCq: cq, recvCq: cq });
+  qp.connect(qp.endpoint);
+  return { opened, cq, qp, completions, region: pd.alloc(64, SHARED) };
+}
 
 const SCENARIOS = {
   async listing() {
@@ -112,6 +132,18 @@ const SCENARIOS = {
       assert.deepEqual(region.bytes, filled(3));
     }),
 
+  /** Needs RDMAV_FORK_SAFE. */
+  async forkSafe() {
+    const opened = await openDevice({ device });
+    const { iova } = opened.allocPd().regMr(filled(1, 100));
+    // Whether a child dies without this page depends on what else is in it, so ask the kernel: "dc" is "do not copy".
+    const mappings = readFileSync("/proc/self/smaps", "utf8").matchAll(/^\w+-(\w+) .*?^VmFlags:(.*?)$/gms);
+    const [, , flags] = [...mappings].find(([, end]) => iova < BigInt(`0x${end}`));
+    assert.doesNotMatch(flags, / dc/);
+    assert.equal(String(execFileSync("echo", ["child"])), "child\n");
+    await opened.close();
+  },
+
   idleness: () =>
     connected(async (client, server) => {
       await client.send(filled(1, 8));
@@ -185,11 +217,7 @@ const SCENARIOS = {
 
   /** Needs odd-system.c. */
   async refusedPost() {
-    const opened = await openDevice({ device });
-    const [pd, cq, completions] = [opened.allocPd(), opened.createCq(), new Completions()];
-    const qp = pd.createQp({ sendCq: cq, recvCq: cq });
-    const region = pd.alloc(64, SHARED);
-    qp.connect(qp.endpoint);
+    const { opened, cq, qp, completions, region } = await looped();
     for (const length of [12, 13, 14]) assert.ok(qp.postWrite(length, region, 0, length, region.remote, 32));
     await cq.ready();
     assert.equal(cq.poll(completions), 3);
@@ -204,6 +232,54 @@ const SCENARIOS = {
     assert.equal(completions.status(2), WcStatus.flushed);
     await opened.close();
   },
+
+  /** Needs odd-system.c, and must come last. */
+  async unplugged() {
+    const old = await looped();
+    const told = once(old.opened, "event");
+    old.qp.postRecv(1, old.region, 0, 8);
+    const woken = old.cq.ready();
+    process.env.UNPLUGGED = "1";
+    old.qp.postWrite(2, old.region, 0, 8, old.region.remote, 32);
+    assert.match((await told)[0].message, /has failed or was removed; open it anew/);
+    await woken;
+
+    delete process.env.UNPLUGGED;
+    const { opened, cq, qp, completions, region } = await looped();
+    const ready = cq.ready();
+    qp.postWrite(3, region, 0, 8, region.remote, 32);
+    await ready;
+    assert.equal(cq.poll(completions), 1);
+    assert.equal(completions.status(0), WcStatus.success);
+    await opened.close();
+
+    process.env.UNPLUGGED = "1";
+    await old.opened.close();
+  },
+
+  /** Needs iwarp-nic.c. */
+  readSink: () =>
+    connected(async (client, server) => {
+      assert.ok(client.device.query().capabilities.readNeedsRemoteWrite);
+      const { remote } = server.pd.regMr(filled(4), SHARED);
+      await assert.rejects(client.read(client.pd.alloc(SIZE), remote), /needs remoteWrite to be read into/);
+      for (const sink of [filled(0), client.pd.alloc(SIZE, { remoteWrite: true })]) {
+        await client.read(sink, remote);
+        assert.deepEqual(sink.bytes ?? sink, filled(4));
+      }
+    }),
+
+  /** Needs a dma-buf as fd 3, and a driver that takes it. */
+  dmaBuf: () =>
+    connected(async (client, server) => {
+      const view = mapSharedBuffer(3);
+      const region = server.pd.regDmaBufMr({ fd: 3, offset: 5000, length: SIZE, ...SHARED });
+      closeSync(3);
+      // A mapping would have its address here.
+      assert.equal(region.iova, 5000n);
+      await writeTo(client, region, 5);
+      assert.deepEqual(view.bytes.subarray(4999, 5001 + SIZE), Uint8Array.from([0, ...filled(5), 0]));
+    }),
 };
 
 for (const name of wanted) {

@@ -25,13 +25,21 @@ static struct table *table_of(napi_env env) {
   return table;
 }
 
+// The library counts a CQ off its channel only if all went well, and keeps a channel that has any.
+static int destroy_cq(struct ibv_cq *cq) {
+  struct ibv_comp_channel *channel = cq->channel;
+  int result = ibv_destroy_cq(cq);
+  if (result == EIO) channel->refcnt--;
+  return result;
+}
+
 static int destroy_object(enum kind kind, void *object) {
   switch (kind) {
     case CONTEXT: return ibv_close_device(object);
     case CHANNEL: return ibv_destroy_comp_channel(object);
     case PD: return ibv_dealloc_pd(object);
     case MR: return ibv_dereg_mr(object);
-    case CQ: return ibv_destroy_cq(object);
+    case CQ: return destroy_cq(object);
     case SRQ: return ibv_destroy_srq(object);
     case QP: return ibv_destroy_qp(object);
     case AH: return ibv_destroy_ah(object);
@@ -102,7 +110,8 @@ static napi_value destroy(napi_env env, napi_callback_info info) {
   struct handle *handle = find_handle(table, number);
   if (!handle) return throw_out_of_range(env, "no such handle");
   int result = destroy_object(handle->kind, handle->object);
-  if (result != 0) return check_result(env, "destroy", result);
+  // EIO means that the device is gone, and the object with it. To try again later would be to use a freed context.
+  if (result != 0 && result != EIO) return check_result(env, "destroy", result);
   napi_remove_env_cleanup_hook(env, on_cleanup, handle);
   free(handle);
   table->slots[number] = (struct slot){.next_free = table->first_free};

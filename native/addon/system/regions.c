@@ -1,4 +1,7 @@
 // Protection domains and memory regions. The caller keeps a region's bytes in place until it is destroyed.
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "system.h"
 
 static const struct field KEYS[] = {FIELD(ibv_mr, lkey), FIELD(ibv_mr, rkey), {0}};
@@ -45,6 +48,15 @@ static napi_value reg_mr(napi_env env, napi_callback_info info) {
   return adopt_region(env, "ibv_reg_mr", ibv_reg_mr_iova2(pd, bytes.data, bytes.length, iova, access));
 }
 
+static napi_value keep_in_children(napi_env env, napi_callback_info info) {
+  struct call call;
+  begin_call(&call, env, info);
+  struct bytes bytes = take_bytes(&call);
+  if (call.failed) return NULL;
+  size_t skip = (uintptr_t)bytes.data % (size_t)getpagesize();
+  return make_bool(env, madvise(bytes.data - skip, skip + bytes.length, MADV_DOFORK) == 0);
+}
+
 static napi_value reg_dma_buf_mr(napi_env env, napi_callback_info info) {
   struct call call;
   begin_call(&call, env, info);
@@ -62,5 +74,6 @@ void export_regions(napi_env env, napi_value exports) {
   export_function(env, exports, "allocPd", alloc_pd, NULL);
   export_function(env, exports, "addressOf", address_of, NULL);
   export_function(env, exports, "regMr", reg_mr, NULL);
+  export_function(env, exports, "keepInChildren", keep_in_children, NULL);
   export_function(env, exports, "regDmaBufMr", reg_dma_buf_mr, NULL);
 }

@@ -261,7 +261,14 @@ export class SystemCmId extends Resource implements ProviderCmId {
 
   #onRequest(native: NativeCmEvent): void {
     if (native.request === 0) return;
-    const id = new SystemCmId(this.device, this.addresses, this.context, this.portSpace, native.request);
+    let id: SystemCmId;
+    try {
+      id = new SystemCmId(this.device, this.addresses, this.context, this.portSpace, native.request);
+    } catch {
+      // The device has its limit of ids. The kernel turns the peer away.
+      release(native.request);
+      return;
+    }
     id.state = "requested";
     // A wildcard hears the requests of every device.
     if (id.#learnAddresses() !== this.device.name) {

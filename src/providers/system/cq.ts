@@ -167,6 +167,7 @@ export class SystemCq extends Resource implements ProviderCq, Subject {
   }
 
   #armDevice(arming: Arming): void {
+    if (this.#device.failed) return;
     attempt(`wait on ${this.name}`, (library) => library.armCq(this.handle, arming === "solicited"));
     this.#armed = arming;
   }

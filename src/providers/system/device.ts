@@ -46,6 +46,7 @@ export class SystemDevice {
   readonly #handles: Handle[] = [];
   readonly #watches: Watch[] = [];
   #lastLedger = 0;
+  #failed = false;
 
   /** @param soon Calls back on a later turn of the event loop. */
   constructor(
@@ -62,7 +63,7 @@ export class SystemDevice {
       this.#handles.unshift(handle);
       this.survey = survey(name, this.context);
       this.attributes = attributesOf(name, this.survey, this.context, handle);
-      this.#watches.push(watchFd(fd, () => this.takeCqEvents()));
+      this.#watches.push(watchFd(fd, () => this.#takeCqEvents()));
       this.#watches.push(watchFd(this.survey.native.async_fd, () => this.takeAsyncEvents()));
     } catch (error) {
       this.close();
@@ -71,6 +72,11 @@ export class SystemDevice {
     const { maxCmId, maxQp, maxSrq, maxAh, maxMw, maxMr, maxCq, maxPd } = this.attributes;
     const limits = { cm_id: maxCmId, qp: maxQp, srq: maxSrq, ah: maxAh, mw: maxMw, mr: maxMr, cq: maxCq, pd: maxPd };
     this.registry = new Registry(limits);
+  }
+
+  /** It has failed or been removed, and is good only for closing. */
+  get failed(): boolean {
+    return this.#failed;
   }
 
   get isIwarp(): boolean {
@@ -109,24 +115,18 @@ export class SystemDevice {
     return this.#lastLedger;
   }
 
-  takeCqEvents(): void {
-    for (let cq = verbs().nextCqEvent(this.channel); cq !== undefined; cq = verbs().nextCqEvent(this.channel)) {
-      this.cqs.get(cq)?.onCqEvent();
-    }
+  #takeCqEvents(): void {
+    this.#drain(verbs().nextCqEvent, this.channel, (cq) => this.cqs.get(cq)?.onCqEvent());
   }
 
   takeAsyncEvents(): void {
-    for (let event = verbs().nextAsyncEvent(this.context); event; event = verbs().nextAsyncEvent(this.context)) {
-      const { event_type: code, port_num, handle } = event;
+    this.#drain(verbs().nextAsyncEvent, this.context, ({ event_type: code, port_num, handle }) => {
       const isOurPort = port_num === this.survey.portNum;
-      if (code === EventCode.deviceFatal) {
-        this.#fail();
-        return;
-      }
-      if (code === EventCode.portErr && isOurPort) this.#tellAll("portError");
+      if (code === EventCode.deviceFatal) this.#fail();
+      else if (code === EventCode.portErr && isOurPort) this.#tellAll("portError");
       else if (code === EventCode.portActive && isOurPort) this.#tellAll("portActive");
       else this.subjects.get(handle)?.onAsyncEvent(code);
-    }
+    });
   }
 
   /** Its resources must have been destroyed. */
@@ -135,12 +135,27 @@ export class SystemDevice {
     for (const handle of this.#handles) release(handle);
   }
 
+  #drain<Event>(next: (source: Handle) => Event | undefined, source: Handle, take: (event: Event) => void): void {
+    while (!this.#failed) {
+      let event: Event | undefined;
+      try {
+        event = next(source);
+      } catch {
+        // The fds of a removed device give EIO, and may do so before its fatal event has been read.
+        this.#fail();
+      }
+      if (event === undefined) return;
+      take(event);
+    }
+  }
+
   #tellAll(type: "portError" | "portActive"): void {
     for (const context of this.registry.contexts) context.onEvent({ type });
   }
 
-  /** The device has failed or been removed. Its fds would be readable for ever, and no completion will come. */
+  /** Its fds would be readable for ever, and no completion will come. */
   #fail(): void {
+    this.#failed = true;
     for (const watch of this.#watches) watch.close();
     const cause = { kind: "reported", meaning: `${this.name} has failed or was removed; open it anew` } as const;
     for (const qp of this.qps.values()) qp.abandon(cause);

@@ -91,13 +91,6 @@ export function systemForkStatus(): typeof forkStatus {
   return forkStatus;
 }
 
-/** Destroys one of the libraries' objects. Once its device is gone the kernel has done so, and says EIO. */
 export function release(handle: Handle): void {
-  attempt("release a resource of a system device", (library) => {
-    try {
-      library.destroy(handle);
-    } catch (error) {
-      if (errnoOf(error) !== "EIO") throw error;
-    }
-  });
+  attempt("release a resource of a system device", (library) => library.destroy(handle));
 }

@@ -56,8 +56,13 @@ function register(pd: SystemPd, memory: Memory, rights: number, iova: bigint | u
   if (rights & FLUSH_ACCESS) throw notSupported(pd.device.attributes, "flush", "the rights to FLUSH");
   pd.device.registry.checkRoom("mr");
   if (!(memory instanceof MappedMemory)) {
+    const { bytes, backing } = memory as BufferMemory;
     pin(memory as BufferMemory);
-    return registerBytes(pd, (memory as BufferMemory).bytes, rights, iova);
+    const registration = registerBytes(pd, bytes, rights, iova);
+    // After RDMAV_FORK_SAFE, or anyone's ibv_fork_init, libibverbs hides these pages of the heap from a child, which
+    // then dies before its exec. It does so even on a kernel with no need of it, and `pin` has refused any other.
+    if (backing === "buffer" && bytes.length > 0) verbs().keepInChildren(bytes);
+    return registration;
   }
   const { source, length } = memory;
   if (source instanceof Uint8Array) return registerBytes(pd, source, rights, iova);

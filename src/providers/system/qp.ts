@@ -279,7 +279,8 @@ export class SystemQp extends Resource implements ProviderQp, Subject {
     if (!queue.post(request, ah)) return false;
     if (this.#state !== "error") return true;
     // siw never flushes what comes after the failure, and rxe only when it is told again.
-    if (this.pd.device.survey.isSiw) this.abandon();
+    const { survey, failed } = this.pd.device;
+    if (survey.isSiw || failed) this.abandon();
     else this.modify({ state: "error" });
     return true;
   }

@@ -68,11 +68,11 @@ export class SystemSrq extends Resource implements ProviderSrq, Ledger, Destinat
     this.#limit = limit ?? this.#limit;
   }
 
-  /** It does not wait in the batch: an SRQ has no CQ of its own on which a refusal could show later. */
   get needsSge(): boolean {
     return this.#pd.device.survey.isSiw;
   }
 
+  /** It does not wait in the batch: an SRQ has no CQ of its own on which a refusal could show later. */
   postRecv(request: WorkRequest): boolean {
     this.checkOpen();
     if (this.#isFull) for (const qp of this.users as Iterable<SystemQp>) qp.collect();
