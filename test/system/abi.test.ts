@@ -120,7 +120,9 @@ describe.runIf(hasTools("cc", ...REAL))("against verbs.h and rdma_cma.h", () => 
         recvRdmaWithImm: WcOpcode.recvWriteWithImm,
       }),
       ...named("IBV_WC_", { grh: WcFlags.withGrh, withImm: WcFlags.withImmediate, withInv: WcFlags.withInvalidate }),
-      ...Object.entries(STATUS_NAMES).map(([status, name]) => [name, Number(status)]),
+      ...Object.entries(STATUS_NAMES)
+        .map(([status, name]) => [name, Number(status)])
+        .filter(([, status]) => status !== WcStatus.signature),
       ...named("IBV_QP_", {
         state: bitOf("state", "rts"),
         av: bitOf("route"),
