@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { MAX_ARGUMENTS = 6 };
+enum { MAX_ARGUMENTS = 7 };
 
 // One call from JavaScript. Take its arguments in order, then test `failed` once: if set, an error has been thrown.
 struct call {

@@ -1,11 +1,12 @@
-// Copies to and from another process, through a /proc/PID/mem that it opened. Unlike process_vm_writev, that needs no
-// ptrace rights, and leads nowhere once the process has called exec.
+// Copies to and from another process, through a /proc/PID/mem that it opened. That needs no ptrace rights, and leads
+// nowhere once the process has called exec. But it goes a page at a time, so long runs first try process_vm_writev.
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include "addon.h"
 #include "arguments.h"
 
-enum { MAX_VECTORS = 256 };
+enum { MAX_VECTORS = 256, LONG_RUN = 8192 };
 
 struct piece {
   double to, from, length;
@@ -18,24 +19,42 @@ struct run {
   int64_t address, length;
 };
 
-static bool finish_run(struct run *run, int fd, bool writes) {
+struct process {
+  int fd;
+  // 0 if only the fd is to be used.
+  pid_t pid;
+};
+
+static bool copy_by_pid(const struct run *run, int count, struct process process, bool writes) {
+  uint8_t byte;
+  if (process.pid == 0 || run->length < LONG_RUN) return false;
+  // The pid outlives an exec, so the fd must vouch that this is still the same address space.
+  if (pread(process.fd, &byte, 1, run->address) != 1) return false;
+  struct iovec remote = {(void *)(intptr_t)run->address, (size_t)run->length};
+  return (writes ? process_vm_writev : process_vm_readv)(process.pid, run->vectors, (size_t)count, &remote, 1, 0) == run->length;
+}
+
+static bool finish_run(struct run *run, struct process process, bool writes) {
   if (run->count == 0) return true;
   int count = run->count;
   run->count = 0;
-  if (!writes) return preadv(fd, run->vectors, count, run->address) == run->length;
-
-  // Programs spin on the last byte of a message, and one copy may store its bytes in any order.
-  struct iovec *last = &run->vectors[count - 1];
-  last->iov_len--;
-  run->vectors[count] = (struct iovec){(uint8_t *)last->iov_base + last->iov_len, 1};
-  return pwritev(fd, run->vectors, count + 1, run->address) == run->length;
+  if (writes) {
+    // Programs spin on the last byte of a message, and one copy may store its bytes in any order.
+    struct iovec *last = &run->vectors[count - 1];
+    last->iov_len--;
+    run->vectors[count++] = (struct iovec){(uint8_t *)last->iov_base + last->iov_len, 1};
+  }
+  if (copy_by_pid(run, count, process, writes)) return true;
+  return (writes ? pwritev : preadv)(process.fd, run->vectors, count, run->address) == run->length;
 }
 
 static napi_value copy_with_process(napi_env env, napi_callback_info info) {
   struct call call;
   size_t count;
   begin_call(&call, env, info);
-  int fd = take_int32(&call);
+  struct process process;
+  process.fd = take_int32(&call);
+  process.pid = take_int32(&call);
   size_t base = take_size(&call);
   bool writes = take_bool(&call);
   struct bytes bytes = take_bytes(&call);
@@ -51,14 +70,14 @@ static napi_value copy_with_process(napi_env env, napi_callback_info info) {
     if (length == 0) continue;
     bool continues = run.count > 0 && run.count < MAX_VECTORS && address == run.address + run.length;
     if (!continues) {
-      if (!finish_run(&run, fd, writes)) return make_bool(env, false);
+      if (!finish_run(&run, process, writes)) return make_bool(env, false);
       run.address = address;
       run.length = 0;
     }
     run.vectors[run.count++] = (struct iovec){bytes.data + offset, (size_t)length};
     run.length += length;
   }
-  return make_bool(env, finish_run(&run, fd, writes));
+  return make_bool(env, finish_run(&run, process, writes));
 }
 
 void export_process_memory(napi_env env, napi_value exports) {

@@ -1,6 +1,7 @@
-import { closeSync } from "node:fs";
+import { closeSync, fstatSync, readlinkSync, statSync } from "node:fs";
 import type { Memory } from "../core/memory.js";
 import { requireAddon } from "../native/addon.js";
+import { isDisabled } from "../native/fast-paths.js";
 
 /** Part of another process's address space. Nothing is pinned: a copy finds whatever is mapped there by then. */
 export class ProcessMemory implements Memory {
@@ -17,11 +18,11 @@ export class ProcessMemory implements Memory {
   }
 
   read(into: Uint8Array, pieces: Float64Array, count: number): boolean {
-    return this.#native.copyWithProcess(this.space.fd, this.address, false, into, pieces, count);
+    return this.#native.copyWithProcess(this.space.fd, this.space.pid, this.address, false, into, pieces, count);
   }
 
   write(from: Uint8Array, pieces: Float64Array, count: number): boolean {
-    return this.#native.copyWithProcess(this.space.fd, this.address, true, from, pieces, count);
+    return this.#native.copyWithProcess(this.space.fd, this.space.pid, this.address, true, from, pieces, count);
   }
 
   release(): void {
@@ -31,8 +32,23 @@ export class ProcessMemory implements Memory {
 
 interface AddressSpace {
   readonly fd: number;
+  /** 0 if only the fd is to be used. */
+  readonly pid: number;
   users: number;
   close(): void;
+}
+
+/** Whose memory file `fd` is, by the kernel's word and in our pid namespace; or 0. A client only claims its pid. */
+function ownerOf(fd: number): number {
+  try {
+    const path = readlinkSync(`/proc/self/fd/${fd}`);
+    const [named, opened] = [statSync(path), fstatSync(fd)];
+    const isOurs =
+      named.dev === opened.dev && named.ino === opened.ino && readlinkSync("/proc/self") === String(process.pid);
+    return isOurs ? Number(/^\/proc\/(\d+)\/task\/\d+\/mem$/.exec(path)?.[1] ?? 0) : 0;
+  } catch {
+    return 0;
+  }
 }
 
 /** The processes that have registered memory through one context: a forked child may use its parent's. */
@@ -49,7 +65,7 @@ export class AddressSpaces {
       this.#byPid.delete(pid);
       closeSync(fd);
     };
-    const space = { fd, users: 0, close };
+    const space = { fd, pid: isDisabled("process_vm") ? 0 : ownerOf(fd), users: 0, close };
     this.#byPid.set(pid, space);
     return space;
   }

@@ -52,6 +52,7 @@ export interface Addon {
   unixReceive(fd: number, bytes: Uint8Array, fds: Int32Array, count: number): number;
   copyWithProcess(
     fd: number,
+    pid: number,
     base: number,
     writes: boolean,
     bytes: Uint8Array,

@@ -29,6 +29,11 @@ describe.runIf(hasTools("ibv_devinfo", "ibv_rc_pingpong"))("rdma-core's examples
     expect(await runTwins(`ibv_rc_pingpong -p $PORT -n 20 -c -g 3 ${flags}`)).toMatch(/^20 iters in/m);
   });
 
+  test("long messages also pass through /proc/self/mem, where process_vm_writev is not allowed", async () => {
+    const env = { SOFTVERBS_DISABLE: "process_vm" };
+    expect(await runTwins("ibv_rc_pingpong -p $PORT -n 20 -c -g 0 -s 300000", { env })).toMatch(/^20 iters in/m);
+  });
+
   test("addressing by LID alone is refused, with the cure", async () => {
     const failure = await runTwins("ibv_rc_pingpong -p $PORT").catch((error) => error);
     expect(failure.message).toMatch(/softverbs: .*ibv_modify_qp: RoCE has no LIDs.* -g 0/);
