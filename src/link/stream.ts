@@ -12,7 +12,7 @@ export interface Stream {
   /** Sets the one function to call when `read` has something new to say. */
   watch(onReadable: () => void): void;
   /**
-   * Fills `into` from its start, and returns how many bytes that were, or END_OF_STREAM.
+   * Fills `into`, which holds at least a frame, from its start, and returns how many bytes that were, or END_OF_STREAM.
    * @param eager Ask the kernel even if nothing has been announced, because the event loop is not running.
    */
   read(into: Uint8Array, eager: boolean): number;

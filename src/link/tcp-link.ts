@@ -1,43 +1,64 @@
 import { once } from "node:events";
 import { readSync, writeSync } from "node:fs";
 import { type AddressInfo, createServer, Socket } from "node:net";
+import { copyBytes } from "../native/copy.js";
 import { type Endpoint, IpAddress } from "../wire/ip-address.js";
 import { interfaceWith } from "./local-address.js";
 import { END_OF_STREAM, type Stream, type StreamLink, type StreamListener } from "./stream.js";
 
-/** What Node asks the kernel for at a time. If it got less, there was no more. */
-const NODE_READ_SIZE = 64 * 1024;
+/** What Node reads to learn that a socket is readable. A short message needs no second system call. */
+const EARLY_READ_SIZE = 2048;
 /** A connection whose peer has lost power is found out, though nothing is being sent. */
 const KEEP_ALIVE_MS = 30_000;
+
+const NOWHERE: Endpoint = { address: IpAddress.ipv4(0), port: 0 };
+
+/** libuv's side of a socket. */
+interface Handle {
+  readonly fd: number;
+}
 
 /**
  * Node tells us when the socket is readable, but we read and write its descriptor ourselves: that copies less, and
  * works for a caller that polls without returning to the event loop.
  */
 class TcpStream implements Stream {
-  readonly local: Endpoint;
-  readonly remote: Endpoint;
+  local = NOWHERE;
+  remote = NOWHERE;
   error: string | undefined;
-  readonly #socket: Socket;
-  readonly #fd: number;
+  readonly socket: Socket & { _handle: Handle };
+  readonly #early = new Uint8Array(EARLY_READ_SIZE);
+  #earlyLength = 0;
+  #fd = -1;
   #onReadable = (): void => {};
   /** Whether the kernel may have something that Node will not announce again. */
   #mayHaveMore = false;
 
-  constructor(socket: Socket) {
-    this.local = { address: IpAddress.parse(socket.localAddress as string), port: socket.localPort as number };
-    this.remote = { address: IpAddress.parse(socket.remoteAddress as string), port: socket.remotePort as number };
-    this.#socket = socket.setNoDelay().setKeepAlive(true, KEEP_ALIVE_MS);
-    this.#fd = (socket as Socket & { _handle: { fd: number } })._handle.fd;
+  /** @param handle That of a connection that has been accepted. */
+  constructor(handle?: Handle) {
+    const callback = (length: number): false => {
+      this.#earlyLength = length;
+      this.#onReadable();
+      return false;
+    };
     const announceEnd = (error?: NodeJS.ErrnoException): void => {
       this.error ??= error?.code;
       this.#mayHaveMore = true;
       this.#onReadable();
     };
-    socket
-      .on("readable", () => this.#onReadable())
-      .on("end", announceEnd)
-      .on("error", announceEnd);
+    const options = { handle, allowHalfOpen: true, onread: { buffer: this.#early, callback } };
+    this.socket = new Socket(options).on("end", announceEnd).on("error", announceEnd) as TcpStream["socket"];
+  }
+
+  /** To be called once it is connected. False if it has been reset already, and so has no address. */
+  open(): boolean {
+    const { socket } = this;
+    if (socket.remoteAddress === undefined) return false;
+    this.local = { address: IpAddress.parse(socket.localAddress as string), port: socket.localPort as number };
+    this.remote = { address: IpAddress.parse(socket.remoteAddress), port: socket.remotePort as number };
+    this.#fd = socket._handle.fd;
+    socket.setNoDelay().setKeepAlive(true, KEEP_ALIVE_MS).resume();
+    return true;
   }
 
   watch(onReadable: () => void): void {
@@ -45,20 +66,16 @@ class TcpStream implements Stream {
   }
 
   read(into: Uint8Array, eager: boolean): number {
-    // What Node took to learn that the socket was readable comes first.
-    const early: Buffer | null = this.#socket.read();
-    if (early !== null) {
-      const length = Math.min(early.length, into.length);
-      into.set(early.subarray(0, length));
-      if (length < early.length) this.#socket.unshift(early.subarray(length));
-      this.#mayHaveMore ||= early.length >= NODE_READ_SIZE;
-      return this.#mayHaveMore && length < into.length ? length + Math.max(0, this.#readKernel(into, length)) : length;
-    }
-    return eager || this.#mayHaveMore ? this.#readKernel(into, 0) : 0;
+    const early = this.#earlyLength;
+    if (early === 0) return eager || this.#mayHaveMore ? this.#readKernel(into, 0) : 0;
+    copyBytes(into, 0, this.#early, 0, early);
+    this.#earlyLength = 0;
+    this.socket.resume();
+    return early < EARLY_READ_SIZE ? early : early + Math.max(0, this.#readKernel(into, early));
   }
 
   write(bytes: Uint8Array, offset: number, length: number): number {
-    if (!this.#socket.writable || this.error !== undefined) return 0;
+    if (!this.socket.writable || this.error !== undefined) return 0;
     try {
       return writeSync(this.#fd, bytes, offset, length);
     } catch (error) {
@@ -68,15 +85,15 @@ class TcpStream implements Stream {
   }
 
   end(): void {
-    this.#socket.end();
+    this.socket.end();
   }
 
   close(): void {
-    this.#socket.destroy();
+    this.socket.destroy();
   }
 
   #readKernel(into: Uint8Array, offset: number): number {
-    if (this.#socket.destroyed) return END_OF_STREAM;
+    if (this.socket.destroyed) return END_OF_STREAM;
     const room = into.length - offset;
     try {
       const length = readSync(this.#fd, into, offset, room, null);
@@ -107,14 +124,15 @@ export class TcpLink implements StreamLink {
   }
 
   async connect(remote: Endpoint, signal: AbortSignal): Promise<Stream> {
-    const socket = new Socket({ allowHalfOpen: true });
+    const stream = new TcpStream();
+    const { socket } = stream;
     const localAddress = this.address.isUnspecified ? undefined : String(this.address);
     try {
       await once(socket.connect({ host: String(remote.address), port: remote.port, localAddress }), "connect", {
         signal,
       });
-      if (socket.remoteAddress === undefined) throw Object.assign(new Error("reset at once"), { code: "ECONNRESET" });
-      return new TcpStream(socket);
+      if (stream.open()) return stream;
+      throw Object.assign(new Error("reset at once"), { code: "ECONNRESET" });
     } catch (error) {
       socket.destroy();
       throw error;
@@ -122,10 +140,12 @@ export class TcpLink implements StreamLink {
   }
 
   async listen({ address, port }: Endpoint, onStream: (stream: Stream) => void): Promise<StreamListener> {
-    const server = createServer({ allowHalfOpen: true }, (socket) => {
-      // A connection that has been reset already has no address.
-      if (socket.remoteAddress === undefined) socket.destroy();
-      else onStream(new TcpStream(socket));
+    const server = createServer({ pauseOnConnect: true }, (accepted) => {
+      // A server cannot be told what to read into, so the connection moves to a socket that can.
+      const stream = new TcpStream((accepted as TcpStream["socket"])._handle);
+      Object.assign(accepted, { _handle: null }).destroy();
+      if (stream.open()) onStream(stream);
+      else stream.close();
     });
     await once(server.listen({ host: String(address), port, exclusive: true }), "listening");
     // A failed accept, as for want of descriptors, costs only that client its connection.

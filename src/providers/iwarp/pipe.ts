@@ -8,7 +8,7 @@ import type { IwarpDevice } from "./device.js";
 /** How long a peer has to take our last bytes and close its side. */
 const CLOSING_MS = 15_000;
 /** Bounds on the wait before a full socket is tried again. */
-const MIN_RETRY_MS = 1;
+const MIN_RETRY_MS = 0.25;
 const MAX_RETRY_MS = 100;
 
 // Turns never overlap, so all connections share these, and an idle one has no buffer.
@@ -51,6 +51,8 @@ export class Pipe extends Sender {
   #silentSince = NEVER;
   #blockedSince = NEVER;
   #closingSince = NEVER;
+  /** When a socket that was full is next tried. */
+  #retryAt = 0;
 
   constructor(
     readonly device: IwarpDevice,
@@ -144,6 +146,7 @@ export class Pipe extends Sender {
   #send(): boolean {
     const unsent = this.#unsent;
     if (unsent.length > 0) {
+      if (this.device.timers.now < this.#retryAt) return false;
       unsent.consume(this.#write(unsent.bytes, unsent.start, unsent.length));
       if (unsent.length > 0) return false;
       this.speaker?.sent();
@@ -161,7 +164,11 @@ export class Pipe extends Sender {
 
   #write(bytes: Uint8Array, offset: number, length: number): number {
     const taken = this.stream.write(bytes, offset, length);
+    const { now } = this.device.timers;
     if (taken > 0) this.#blockedSince = this.#silentSince = NEVER;
+    // Node cannot say when a socket has room again, so it is tried, less and less often.
+    if (taken < length)
+      this.#retryAt = now + Math.min(MAX_RETRY_MS, Math.max(MIN_RETRY_MS, (now - this.#blockedSince) / 4));
     return taken;
   }
 
@@ -177,12 +184,8 @@ export class Pipe extends Sender {
     else if (now >= this.#blockedSince + this.patience) speaker.stalled("reading");
     else if (now >= this.#silentSince + this.patience) speaker.stalled("sending");
     if (this.stopped) return;
-    // Node cannot say when a socket has room again, so it is tried, less and less often.
-    const retry = blocked ? Math.min(MAX_RETRY_MS, Math.max(MIN_RETRY_MS, (now - this.#blockedSince) / 4)) : NEVER;
-    timers.setAt(
-      this.#timer,
-      Math.min(now + retry, this.#silentSince + this.patience, this.#closingSince + CLOSING_MS),
-    );
+    const retryAt = blocked ? this.#retryAt : NEVER;
+    timers.setAt(this.#timer, Math.min(retryAt, this.#silentSince + this.patience, this.#closingSince + CLOSING_MS));
   }
 
   #goOnClosing(blocked: boolean): void {
