@@ -4,7 +4,7 @@ import { PacedSink, PacedStream } from "./paced-stream.js";
 import { Pinger, Ponger } from "./ping-pong.js";
 import type { Rig } from "./rig.js";
 import type { Initiator, Stopwatch, Target } from "./role.js";
-import { Bystander, Sink, Stream } from "./stream.js";
+import { Bystander, ModeratedStream, Sink, Stream } from "./stream.js";
 import { isPingPong } from "./terms.js";
 import { VerifiedStream, VerifiedTarget } from "./verified-stream.js";
 
@@ -13,9 +13,10 @@ function needsPacing({ terms, capabilities }: Rig): boolean {
 }
 
 export function createInitiator(rig: Rig, remote: RemoteRegion, stopwatch: Stopwatch): Initiator {
-  const { op, latency, verify } = rig.terms;
+  const { op, latency, verify, qps } = rig.terms;
   if (isPingPong(rig.terms)) return new Pinger(rig, remote, stopwatch);
   if (needsPacing(rig)) return new PacedStream(rig, remote);
+  if (op !== "atomic" && !verify && !latency && qps === 1) return new ModeratedStream(rig, remote);
   const Kind = op === "atomic" ? AtomicStream : verify ? VerifiedStream : Stream;
   return new Kind(rig, remote, latency ? stopwatch : undefined);
 }

@@ -1,6 +1,8 @@
-import type { Completions, RemoteRegion } from "../../index.js";
+import { type Completions, type RemoteRegion, SendFlags } from "../../index.js";
 import type { Rig } from "./rig.js";
 import { checkCount, type Initiator, type Stopwatch, type Target } from "./role.js";
+
+const MOST_UNSIGNALED = 64;
 
 /** Keeps the window full of WRITEs, READs or SENDs. With a window of one, it can time each. */
 export class Stream implements Initiator {
@@ -41,14 +43,14 @@ export class Stream implements Initiator {
   }
 
   /** The send queues hold the whole window, so there is always room. */
-  protected post(message: number): void {
+  protected post(message: number, flags: number = SendFlags.signaled): void {
     const { rig, remote } = this;
     const { op, size } = rig.terms;
     const qp = rig.qpOf(message);
     const at = rig.offsetOf(message);
-    if (op === "write") qp.postWrite(message, rig.region, at, size, remote, at);
-    else if (op === "read") qp.postRead(message, rig.region, at, size, remote, at);
-    else qp.postSend(message, rig.region, at, size);
+    if (op === "write") qp.postWrite(message, rig.region, at, size, remote, at, flags);
+    else if (op === "read") qp.postRead(message, rig.region, at, size, remote, at, flags);
+    else qp.postSend(message, rig.region, at, size, flags);
   }
 
   protected stopClock(): void {
@@ -58,6 +60,25 @@ export class Stream implements Initiator {
   protected finish(message: number): void {
     this.#busy[this.rig.slotOf(message)] = 0;
     this.finished++;
+  }
+}
+
+/** As perftest does, it asks for a completion only now and then, which stands for all messages before it too. */
+export class ModeratedStream extends Stream {
+  readonly #every = Math.max(1, Math.min(MOST_UNSIGNALED, this.rig.plan.window >> 3));
+
+  override advance(): boolean {
+    const first = this.started;
+    const end = Math.min(this.limit, this.finished + this.rig.plan.window);
+    for (let left = this.#every; this.started < end; left = left === 1 ? this.#every : left - 1) {
+      const message = this.started++;
+      this.post(message, left === 1 || this.started === end ? SendFlags.signaled : SendFlags.none);
+    }
+    return this.started > first;
+  }
+
+  override complete(completions: Completions, index: number): void {
+    this.finished = completions.id(index) + 1;
   }
 }
 
