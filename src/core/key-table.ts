@@ -56,6 +56,8 @@ export class KeyTable {
   readonly #owners = new Map<number, Resource>();
   readonly #grants = new Map<number, Grant>();
   readonly #revoked = new Map<number, Refusal>();
+  /** The packets of a batch mostly use one key. */
+  #lastUsed: Grant | undefined;
 
   constructor(private readonly random: Random) {}
 
@@ -86,12 +88,14 @@ export class KeyTable {
   }
 
   grant(grant: Grant): void {
+    this.#lastUsed = undefined;
     this.#grants.set(indexOf(grant.range.key), grant);
   }
 
   revoke(key: number, how: Revocation): void {
     const grant = this.grantOf(key);
     if (grant === undefined) return;
+    this.#lastUsed = undefined;
     this.#grants.delete(indexOf(key));
     this.#revoked.set(grant.range.key, { kind: "revokedKey", region: grant.owner.name, how });
     if (this.#revoked.size <= REMEMBERED_REVOCATIONS) return;
@@ -102,8 +106,9 @@ export class KeyTable {
   /** The one access check: may `accessor` use `length` bytes, `skip` bytes after `address`, with all of `rights`? */
   check(accessor: Accessor, address: KeyedAddress, skip: number, length: number, rights: number): Grant | Refusal {
     const { key } = address;
-    const grant = this.grantOf(key);
+    const grant = this.#lastUsed?.range.key === key ? this.#lastUsed : this.grantOf(key);
     if (grant === undefined || grant.range.key !== key) return this.#revoked.get(key) ?? { kind: "unknownKey", key };
+    this.#lastUsed = grant;
     const { owner, pd, range, boundTo } = grant;
     if (pd !== accessor.pd) return { kind: "otherPd", region: owner.name, regionPd: pd.name, qpPd: accessor.pd.name };
     if (boundTo !== undefined && boundTo !== accessor)

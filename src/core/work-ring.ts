@@ -1,7 +1,7 @@
 import { copyBytes } from "../native/copy.js";
 import { allocatePages, freePages } from "../native/pages.js";
 import type { QpCapacity, SharedQueue, SrqCapacity, WorkQueue, WorkQueues } from "./queues.js";
-import type { WorkRequest, WrOpcode } from "./work-request.js";
+import { type WorkRequest, WrOpcode } from "./work-request.js";
 
 /** A slot, in 32-bit words. Its SGEs or inline data follow these fields. */
 const Slot = {
@@ -31,6 +31,11 @@ export interface RingShape {
   readonly depth: number;
   readonly maxSge: number;
   readonly maxInlineData: number;
+}
+
+/** The commonest requests have none, which saves them a third of the copying. */
+function hasOperands({ opcode }: WorkRequest): boolean {
+  return opcode !== WrOpcode.write && opcode !== WrOpcode.send;
 }
 
 function slotWords(shape: RingShape): number {
@@ -71,18 +76,12 @@ export class WorkRing implements WorkQueue {
     words[slot + Slot.flags] = request.flags;
     words[slot + Slot.length] = request.length;
     words[slot + Slot.sgeCount] = request.sgeCount;
-    words[slot + Slot.immediate] = request.immediate;
     words[slot + Slot.remoteKey] = request.remote.key;
     words[slot + Slot.remoteHigh] = request.remote.addressHigh;
     words[slot + Slot.remoteLow] = request.remote.addressLow;
-    words[slot + Slot.operandHigh] = request.operandHigh;
-    words[slot + Slot.operandLow] = request.operandLow;
-    words[slot + Slot.compareHigh] = request.compareHigh;
-    words[slot + Slot.compareLow] = request.compareLow;
-    words[slot + Slot.remoteLength] = request.remote.length;
-    words[slot + Slot.rights] = request.rights;
     words[slot + Slot.ahId] = request.ahId;
     words[slot + Slot.remoteQpNum] = request.remoteQpNum;
+    if (hasOperands(request)) this.#storeOperands(slot, request);
     if (request.isInline) copyBytes(this.#bytes, (slot + Slot.payload) * 4, request.inline, 0, request.length);
     for (let i = 0, at = slot + Slot.payload; i < request.sgeCount; i++, at += Sge.words) {
       const sge = request.sges[i];
@@ -102,18 +101,12 @@ export class WorkRing implements WorkQueue {
     into.opcode = words[slot + Slot.opcode] as WrOpcode;
     into.flags = words[slot + Slot.flags];
     into.length = words[slot + Slot.length] >>> 0;
-    into.immediate = words[slot + Slot.immediate];
     into.remote.key = words[slot + Slot.remoteKey];
     into.remote.addressHigh = words[slot + Slot.remoteHigh];
     into.remote.addressLow = words[slot + Slot.remoteLow];
-    into.operandHigh = words[slot + Slot.operandHigh];
-    into.operandLow = words[slot + Slot.operandLow];
-    into.compareHigh = words[slot + Slot.compareHigh];
-    into.compareLow = words[slot + Slot.compareLow];
-    into.remote.length = words[slot + Slot.remoteLength] >>> 0;
-    into.rights = words[slot + Slot.rights];
     into.ahId = words[slot + Slot.ahId];
     into.remoteQpNum = words[slot + Slot.remoteQpNum];
+    if (hasOperands(into)) this.#loadOperands(slot, into);
     if (into.isInline) copyBytes(into.inline, 0, this.#bytes, (slot + Slot.payload) * 4, into.length);
     into.sgeCount = 0;
     for (let at = slot + Slot.payload; into.sgeCount < words[slot + Slot.sgeCount]; at += Sge.words) {
@@ -128,6 +121,28 @@ export class WorkRing implements WorkQueue {
   retire(): void {
     // An empty ring starts over, so a deep queue in light use touches only its first pages.
     this.#oldest = --this.#count === 0 || this.#oldest + 1 === this.#depth ? 0 : this.#oldest + 1;
+  }
+
+  #storeOperands(slot: number, request: WorkRequest): void {
+    const words = this.#words;
+    words[slot + Slot.immediate] = request.immediate;
+    words[slot + Slot.operandHigh] = request.operandHigh;
+    words[slot + Slot.operandLow] = request.operandLow;
+    words[slot + Slot.compareHigh] = request.compareHigh;
+    words[slot + Slot.compareLow] = request.compareLow;
+    words[slot + Slot.remoteLength] = request.remote.length;
+    words[slot + Slot.rights] = request.rights;
+  }
+
+  #loadOperands(slot: number, into: WorkRequest): void {
+    const words = this.#words;
+    into.immediate = words[slot + Slot.immediate];
+    into.operandHigh = words[slot + Slot.operandHigh];
+    into.operandLow = words[slot + Slot.operandLow];
+    into.compareHigh = words[slot + Slot.compareHigh];
+    into.compareLow = words[slot + Slot.compareLow];
+    into.remote.length = words[slot + Slot.remoteLength] >>> 0;
+    into.rights = words[slot + Slot.rights];
   }
 
   #slotAt(index: number): number {

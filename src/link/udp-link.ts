@@ -52,11 +52,13 @@ export class UdpLink implements Link {
   readonly #socketBufferSize: number;
   readonly #groups = new GroupSockets();
   readonly #received = new PacketBatch(RECEIVE_SLOTS * SLOT_SIZE, MAX_BATCH_PACKETS);
+  readonly #firstSlot = this.#received.bytes.subarray(0, SLOT_SIZE);
   readonly #peers: IpAddress[];
   #info: LinkInfo;
   #gso: boolean;
   #unreachable: { destination: IpAddress; errno: number } | undefined;
   #groupGoesFirst = false;
+  #wasEmpty = false;
 
   constructor({ address, counters, socketBufferSize = DEFAULT_SOCKET_BUFFER_SIZE }: UdpLinkOptions) {
     checkInteger("socketBufferSize", socketBufferSize, 1, 2 ** 30);
@@ -122,7 +124,11 @@ export class UdpLink implements Link {
 
   #receiveFrom(socket: UdpSocket, destination: IpAddress): PacketBatch | undefined {
     const batch = this.#received;
-    const count = socket.receive(batch.bytes, messages, RECEIVE_SLOTS);
+    // A socket that was empty a moment ago will hold one message at most, and asking for a second would delay it.
+    const count = this.#wasEmpty
+      ? socket.receive(this.#firstSlot, messages, 1)
+      : socket.receive(batch.bytes, messages, RECEIVE_SLOTS);
+    this.#wasEmpty = count === 0;
     if (count === 0) return undefined;
     batch.count = 0;
     for (let i = 0; i < count; i++) this.#split(i * Message.columns, destination);

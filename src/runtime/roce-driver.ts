@@ -54,6 +54,8 @@ export class RoceDriver extends Driver {
   protected pump(): boolean {
     const { engine } = this;
     const { timers } = engine;
+    // A reply that has been posted does not wait for a look at the socket.
+    if (engine.holdsAck) engine.transmit();
     const received = this.#receive();
     if (timers.deadline <= timers.now) {
       // After a stall the answer that a timer is waiting for may already be in the socket.

@@ -17,27 +17,42 @@ const SHORTEST_PACKET = 12 + ICRC_SIZE;
 /** The ones that stand for InfiniBand's local route header. */
 const LRH_SIZE = 8;
 
-/** The CRC of all that comes before the BTH. It remembers the last, since packets come in runs of a kind. */
+const REMEMBERED_LENGTHS = 16;
+
+/** The CRC of all that comes before the BTH. It remembers a few for the last route, since packets come in runs of a few kinds. */
 class PseudoHeader {
   readonly #bytes = new Uint8Array(64).fill(0xff);
   readonly #view = new DataView(this.#bytes.buffer);
+  readonly #lengths = new Int32Array(REMEMBERED_LENGTHS);
+  readonly #crcs = new Int32Array(REMEMBERED_LENGTHS);
   #source: IpAddress | undefined;
   #destination: IpAddress | undefined;
   #sourcePort = 0;
-  #length = 0;
-  #crc = 0;
 
   crcFor(batch: PacketBatch, index: number): number {
-    const same =
-      batch.length[index] === this.#length &&
-      batch.source[index] === this.#source &&
-      batch.destination[index] === this.#destination &&
-      batch.sourcePort[index] === this.#sourcePort;
-    if (!same) this.#build(batch, index);
-    return this.#crc;
+    const source = batch.source[index];
+    const destination = batch.destination[index];
+    const length = batch.length[index];
+    if (
+      !this.#source?.equals(source) ||
+      !this.#destination?.equals(destination) ||
+      batch.sourcePort[index] !== this.#sourcePort
+    ) {
+      this.#source = source;
+      this.#destination = destination;
+      this.#sourcePort = batch.sourcePort[index];
+      this.#lengths.fill(0);
+    }
+    // Lengths are whole words, and 4096 bytes apart they would share a slot.
+    const slot = ((length >> 2) + (length >> 9)) % REMEMBERED_LENGTHS;
+    if (this.#lengths[slot] !== length) {
+      this.#lengths[slot] = length;
+      this.#crcs[slot] = this.#compute(batch, index);
+    }
+    return this.#crcs[slot];
   }
 
-  #build(batch: PacketBatch, index: number): void {
+  #compute(batch: PacketBatch, index: number): number {
     const view = this.#view;
     const end = writeIpAndUdp(view, LRH_SIZE, batch, index);
     if (batch.source[index].isIpv4) {
@@ -49,11 +64,7 @@ class PseudoHeader {
       view.setUint8(LRH_SIZE + Ipv6Field.hopLimit, 0xff);
     }
     view.setUint16(end - UDP_HEADER_SIZE + UDP_CHECKSUM, 0xffff);
-    this.#crc = shortCrc32(this.#bytes, end);
-    this.#source = batch.source[index];
-    this.#destination = batch.destination[index];
-    this.#sourcePort = batch.sourcePort[index];
-    this.#length = batch.length[index];
+    return shortCrc32(this.#bytes, end);
   }
 }
 

@@ -47,6 +47,7 @@ export class IpAddress {
   }
 
   equals(other: IpAddress): boolean {
+    if (this === other) return true;
     return (
       this.word3 === other.word3 &&
       this.word2 === other.word2 &&

@@ -74,6 +74,9 @@ export class RoceDevice extends SoftDevice {
   readonly groups: MulticastGroups;
   readonly link: LinkInfo;
   readonly #senders = new RunQueue();
+  /** ACKs that wait one turn for a reply to travel with: those of this turn, and those of the last. */
+  #heldAcks = new RunQueue();
+  #dueAcks = new RunQueue();
   /** UC and UD QPs have no window. They take turns, one to each turn of the device, so that receiving keeps up. */
   readonly #unreliable = new RunQueue();
   readonly #nextUnreliable = new CallbackSender(() => {
@@ -102,7 +105,11 @@ export class RoceDevice extends SoftDevice {
 
   /** Whether it has more to send without waiting for a packet or a timer. */
   get busy(): boolean {
-    return this.#senders.length > 0;
+    return this.#senders.length > 0 || this.holdsAck;
+  }
+
+  get holdsAck(): boolean {
+    return this.#dueAcks.length > 0;
   }
 
   queryPort(): PortAttributes {
@@ -149,7 +156,17 @@ export class RoceDevice extends SoftDevice {
   /** Gives each waiting sender one turn. */
   transmit(): void {
     for (let waiting = this.#senders.length; waiting > 0; waiting--) this.#senders.runFirst();
+    // Behind the replies, since only the last packet of a GSO run may be shorter.
+    const due = this.#dueAcks;
+    while (due.length > 0) due.runFirst();
+    this.#dueAcks = this.#heldAcks;
+    this.#heldAcks = due;
     this.outbox.flush();
+  }
+
+  /** Only for use while receiving. */
+  holdAck(responder: Sender): void {
+    this.#heldAcks.add(responder);
   }
 
   readonly schedule = (sender: Sender): void => {

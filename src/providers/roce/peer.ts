@@ -2,9 +2,9 @@ import type { Timers } from "../../base/timers.js";
 import { RunQueue, Sender } from "../../core/run-queue.js";
 
 const KIB = 1024;
-const MIN_WINDOW = 32 * KIB;
+const MIN_WINDOW = 64 * KIB;
 const FIRST_WINDOW = 128 * KIB;
-const MAX_WINDOW = 1024 * KIB;
+const MAX_WINDOW = 2048 * KIB;
 /** What the window gains in a round trip, once it has met a loss. */
 const WINDOW_STEP = 8 * KIB;
 
@@ -18,6 +18,9 @@ const PACKET_OVERHEAD = 512;
 /** Bounds, in milliseconds, on how long a silence may last before it looks like a loss. */
 const FIRST_PATIENCE = 50;
 const MIN_PATIENCE = 4;
+/** For a second after a packet is known to have been lost, a silence is more likely another loss than a busy peer. */
+const LOSSY_PATIENCE = 0.4;
+const LOSSY_FOR = 1000;
 
 export function windowCost(packets: number, payloadBytes: number): number {
   return payloadBytes + packets * PACKET_OVERHEAD;
@@ -65,7 +68,8 @@ export class Peer extends Sender {
 
   /** After how many milliseconds an answer is later than the round trips so far can explain (RFC 6298). */
   get patience(): number {
-    return this.#measured ? MIN_PATIENCE + this.#roundTrip + 4 * this.#roundTripSpread : FIRST_PATIENCE;
+    const least = this.timers.now - this.#shrunkAt < LOSSY_FOR ? LOSSY_PATIENCE : MIN_PATIENCE;
+    return this.#measured ? least + this.#roundTrip + 4 * this.#roundTripSpread : FIRST_PATIENCE;
   }
 
   /** Gives `requester` a turn once the window has room. */

@@ -55,22 +55,27 @@ export class Completer implements CopyOwner {
    */
   #acknowledgeBefore(psn: number): boolean {
     const { path, progress } = this.side;
-    for (let ahead = psnDiff(psn, progress.unackedPsn); ahead > 0; ahead = psnDiff(psn, progress.unackedPsn)) {
+    const before = progress.unackedPsn;
+    for (let ahead = psnDiff(psn, before); ahead > 0; ahead = psnDiff(psn, progress.unackedPsn)) {
       const request = this.side.loadOldest();
-      if (request.operation.fetches) return false;
+      if (request.operation.fetches) break;
       const total = packetCount(request.length, path.mtu);
       this.#advance(request, Math.min(ahead, total - progress.ackedPackets), total, false);
     }
-    return true;
+    if (progress.unackedPsn !== before) this.#noteProgress();
+    return psnDiff(psn, progress.unackedPsn) <= 0;
   }
 
   #advance(request: WorkRequest, packets: number, total: number, endsFetch: boolean): void {
-    const { qp, progress, recovery } = this.side;
-    if (progress.acknowledged(packets, total, endsFetch)) qp.completeSend(request);
+    if (this.side.progress.acknowledged(packets, total, endsFetch)) this.side.qp.completeSend(request);
+    this.side.completeLocals();
+  }
+
+  /** Once for each response, however many requests it ends. */
+  #noteProgress(): void {
     this.#inStep = true;
     this.strayPsn = undefined;
-    this.side.completeLocals();
-    recovery.answered();
+    this.side.recovery.answered();
     this.side.resume();
   }
 
@@ -142,8 +147,12 @@ export class Completer implements CopyOwner {
         )
       : dma.moveList(qp, Purpose.scatter, request, skip, payloadLength, bytes, packet.payloadOffset);
     const failed = refused ?? (isLast ? dma.commit() : undefined);
-    if (failed === undefined) this.#advance(request, 1, total, endsPiece);
-    else this.copyFailed(failed);
+    if (failed !== undefined) {
+      this.copyFailed(failed);
+      return;
+    }
+    this.#advance(request, 1, total, endsPiece);
+    this.#noteProgress();
   }
 
   #refuseResponse({ opcode, payloadLength: length }: Packet): void {

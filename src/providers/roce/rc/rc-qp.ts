@@ -44,6 +44,7 @@ export class RcQp extends RoceQp {
   }
 
   protected sendPosted(): void {
+    if (this.#responder !== undefined) this.#responder.expectsReply = true;
     this.#sendSide?.resume();
   }
 

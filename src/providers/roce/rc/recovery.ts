@@ -51,10 +51,10 @@ export class Recovery {
   #timedPsn = NOT_TIMING;
   #timedSince = 0;
   /**
-   * How often the patience is doubled. An answer alone does not undo that, or a longer path would never be learnt.
+   * What the patience is multiplied by. An answer alone does not undo that, or a longer path would never be learnt.
    * A measurement does, and so does proof that packets really are being lost.
    */
-  #backoff = 0;
+  #backoff = 1;
 
   constructor(private readonly side: SendSide) {
     this.#timers = side.qp.device.timers;
@@ -90,7 +90,7 @@ export class Recovery {
     if (this.#timedPsn !== NOT_TIMING && psnDiff(progress.unackedPsn, this.#timedPsn) >= 0) {
       peer.measure(this.#timers.now - this.#timedSince);
       this.#timedPsn = NOT_TIMING;
-      this.#backoff = 0;
+      this.#backoff = 1;
     }
     this.#mode = "flowing";
     this.#retries = this.#rnrRetries = this.#rnrWaited = 0;
@@ -103,7 +103,7 @@ export class Recovery {
   /** A sequence NAK, or a response out of order, shows that the oldest unanswered packet was lost. */
   lost(): void {
     if (this.#wentBack) return;
-    this.#backoff = 0;
+    this.#backoff = 1;
     this.side.peer.lost();
     this.#retry("flowing");
   }
@@ -120,7 +120,8 @@ export class Recovery {
     this.#rnrRetries++;
     this.#rnrWaited += delay;
     // The peer is alive, and a long wait for a receive must not add up scattered losses.
-    this.#retries = this.#backoff = 0;
+    this.#retries = 0;
+    this.#backoff = 1;
     this.#silent = false;
     this.#stopWaiting();
     this.#goBack("rnrWait");
@@ -136,7 +137,7 @@ export class Recovery {
     const { now } = this.#timers;
     if (this.#stallAt === NOT_WAITING) this.#stallAt = now + STALL;
     if (this.#timeoutAt === NEVER) this.#timeoutAt = now + this.#timeout;
-    if (this.#overdueAt === NEVER) this.#overdueAt = now + this.side.peer.patience * 2 ** this.#backoff;
+    if (this.#overdueAt === NEVER) this.#overdueAt = now + this.side.peer.patience * this.#backoff;
     this.#arm();
   }
 
@@ -162,7 +163,7 @@ export class Recovery {
       this.#arm();
     } else {
       this.#silent = true;
-      this.#backoff++;
+      this.#backoff *= 2;
       this.#overdueAt = NEVER;
       this.#arm();
       peer.silent();

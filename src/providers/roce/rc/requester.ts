@@ -58,7 +58,11 @@ export class Requester extends Sender {
     if (progress.index === progress.started) {
       if (request.flags & SendFlags.fence && progress.fetching > 0) return BLOCKED;
       // All its memory is checked now, so that a request that cannot finish has no effect on the peer.
-      const refused = qp.device.dma.checkList(qp, fetches ? Purpose.scatter : Purpose.gather, request);
+      // One packet is sent whole or not at all, and is checked as it is copied.
+      const isOnePacket = !fetches && request.length <= this.side.path.mtu;
+      const refused = isOnePacket
+        ? undefined
+        : qp.device.dma.checkList(qp, fetches ? Purpose.scatter : Purpose.gather, request);
       if (refused !== undefined) return this.#fail(WcStatus.localProtection, refused);
     }
     if (local) return this.#passLocal();

@@ -48,6 +48,9 @@ export class Responder extends Sender implements CopyOwner {
   /** How often a request has come with another PSN than the first expected; NONE once that one has. */
   #firstMisses = 0;
   #missedPsn = NONE;
+  /** Whether the QP has posted a send since the last ACK was scheduled, and so will probably reply to this message too. */
+  expectsReply = false;
+  #holdsAck = false;
 
   constructor(
     private readonly qp: RoceQp,
@@ -81,7 +84,7 @@ export class Responder extends Sender implements CopyOwner {
     // A READ is answered before the next request runs, so that a WRITE behind it rarely shows in its data.
     if (this.#replies.pending) this.#sendReplies();
     if (this.#fatal !== undefined) this.transmit();
-    else if (this.#ackPsn !== NONE || this.#nak !== NONE) this.qp.device.schedule(this);
+    else if (this.#ackPsn !== NONE || this.#nak !== NONE) this.#scheduleAnswer();
   }
 
   copyFailed(cause: Cause): void {
@@ -92,6 +95,7 @@ export class Responder extends Sender implements CopyOwner {
   }
 
   transmit(): boolean {
+    this.#holdsAck = false;
     if (this.#replies.pending) this.#sendReplies();
     // An ACK or NAK that overtook a READ response would tell the requester that the response was lost.
     if (this.stopped || this.#replies.pending) return false;
@@ -103,8 +107,19 @@ export class Responder extends Sender implements CopyOwner {
   }
 
   stop(): void {
+    // The application has had the message, so its sender must hear of that even if the QP is closed at once.
+    if (this.#holdsAck && !this.#replies.pending && this.#ackPsn !== NONE)
+      this.#sendAcknowledge(this.#ackPsn, Syndrome.ack);
     this.stopped = true;
     this.#pacer.stop();
+  }
+
+  #scheduleAnswer(): void {
+    if (this.queued) return;
+    this.#holdsAck = this.expectsReply && this.#nak === NONE;
+    if (this.#holdsAck) this.qp.device.holdAck(this);
+    else this.qp.device.schedule(this);
+    this.expectsReply = false;
   }
 
   #takeExpected(packet: Packet, bytes: Uint8Array): void {
