@@ -5,15 +5,14 @@ export function summarize(samples) {
   return { median: (sorted[Math.floor(middle)] + sorted[Math.ceil(middle)]) / 2, min: sorted[0], max: sorted.at(-1) };
 }
 
-/** Runs the peers in turn, round after round, so that a change in the machine's load falls on all of them. */
-export async function alternate(peers, rounds, onSample) {
-  const samples = peers.map(() => []);
+/**
+ * Measures the subjects in turn, round after round, so that a change in the machine's load falls on all of them.
+ * Resolves to the samples of each.
+ */
+export async function alternate(subjects, rounds, measure) {
+  const samples = new Map(subjects.map((subject) => [subject, []]));
   for (let round = 1; round <= rounds; round++) {
-    for (const [index, peer] of peers.entries()) {
-      const sample = await peer.run();
-      samples[index].push(sample);
-      onSample({ round, name: peer.name, sample });
-    }
+    for (const [subject, taken] of samples) taken.push(await measure(subject, round));
   }
-  return peers.map(({ name }, index) => ({ name, ...summarize(samples[index]) }));
+  return samples;
 }

@@ -3,7 +3,7 @@
 import { execFile } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
-import { alternate } from "./measure.js";
+import { alternate, summarize } from "./measure.js";
 
 const execute = promisify(execFile);
 const RUN = [
@@ -38,6 +38,7 @@ const measurements = [
   { name: "softverbs run -- true, ms", run: () => millisecondsOf([...RUN, "true"]) },
   { name: "node -e 0, ms", run: () => millisecondsOf([process.execPath, "-e", "0"]) },
 ];
-for (const { name, median, min, max } of await alternate(measurements, 5, () => {})) {
+for (const [{ name }, samples] of await alternate(measurements, 5, ({ run }) => run())) {
+  const { median, min, max } = summarize(samples);
   console.log(`${name}: ${median.toFixed(0)} (${min.toFixed(0)} to ${max.toFixed(0)})`);
 }

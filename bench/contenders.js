@@ -1,0 +1,118 @@
+// The programs that are compared. Each reads from its output the bytes a second or, for a latency, the microseconds.
+import { execFileSync } from "node:child_process";
+import { mkdirSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+
+const inRoot = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
+const SOFTVERBS = [process.execPath, inRoot("dist/cli/main.js")];
+const SECONDS = 2;
+
+/** For programs that take a count: about a second's worth. */
+function iterationsFor(size, latency) {
+  return Math.ceil(latency ? 1e9 / (size + 25_000) : 2e9 / (size + 8000));
+}
+
+/** @param both Flags for both ends. */
+export function perf(op, size, { latency = false, flags = [], both = [] } = {}) {
+  const command = [...SOFTVERBS, "perf", op, "--json", ...both];
+  const test = ["--size", size, "--duration", SECONDS, ...(latency ? ["--latency"] : []), ...flags];
+  return {
+    name: ["softverbs perf", op, ...(latency ? ["--latency"] : []), ...flags, ...both].join(" "),
+    listensBy: both.includes("iwarp") ? "tcp" : "udp",
+    server: ({ server }) => [...command, "--listen", server.address],
+    client: ({ server, client }) => [...command, server.address, "--address", client.address, ...test],
+    read(output) {
+      const report = JSON.parse(output.split("\n")[0]);
+      return latency ? report.latencyMicros.p50 : report.bytesPerSecond;
+    },
+  };
+}
+
+/** @param folder Where a UCX other than the system's has its programs, with a slash at the end. */
+export function ucx(test, size, folder = "") {
+  const latency = test.endsWith("_lat");
+  const count = iterationsFor(size, latency);
+  const [version] = /\d+\.\d+/.exec(execFileSync(`${folder}ucx_info`, ["-v"], { encoding: "utf8" }));
+  return {
+    name: `UCX ${version} ${test}`,
+    env: ({ device }) => ({ UCX_TLS: "tcp", UCX_NET_DEVICES: device }),
+    server: () => [`${folder}ucx_perftest`],
+    client: ({ server }) => [
+      `${folder}ucx_perftest`,
+      server.address,
+      "-t",
+      test,
+      "-s",
+      size,
+      "-n",
+      count,
+      "-w",
+      Math.ceil(count / 10),
+    ],
+    read(output) {
+      // Iterations; the median, last and overall latency; then the last and overall bandwidth, in units of 2 ** 20.
+      const columns = /^Final:\s+(.*)$/m.exec(output)?.[1].split(/\s+/);
+      return latency ? Number(columns?.[1]) : Number(columns?.[7]) * size;
+    },
+  };
+}
+
+/** It gives the mean, where the others give the median. */
+export function fiPingpong(provider, size) {
+  const command = [
+    "fi_pingpong",
+    "-p",
+    provider,
+    "-e",
+    provider === "tcp" ? "msg" : "rdm",
+    "-S",
+    size,
+    "-I",
+    Math.ceil(iterationsFor(size, true) / 4),
+  ];
+  return {
+    name: `fi_pingpong ${provider === "tcp" ? "tcp" : "rxd"}`,
+    env: ({ device }) => ({ FI_TCP_IFACE: device, FI_UDP_IFACE: device }),
+    server: () => command,
+    client: ({ server }) => [...command, server.address],
+    read: (output) => Number(output.split("\n")[1]?.trim().split(/\s+/).at(-2)),
+  };
+}
+
+/** Datagrams with no headers, CRC, copy or acknowledgement: what the kernel can carry. */
+export function udpStream(size) {
+  const program = inRoot("build/bench/udp-stream");
+  mkdirSync(inRoot("build/bench"), { recursive: true });
+  execFileSync("cc", ["-O2", "-Wall", "-Wextra", "-Werror", "-o", program, inRoot("bench/programs/udp-stream.c")]);
+  return {
+    name: "bare UDP GSO stream",
+    listensBy: "udp",
+    server: ({ server }) => [program, server.address],
+    client: ({ server, pathMtu }) => [program, server.address, Math.min(size, pathMtu)],
+    read: Number,
+  };
+}
+
+/** One of bench/programs/, which listens if it is given no address to connect from. */
+export function program(name, file, listensBy, ...args) {
+  const command = [process.execPath, inRoot(`bench/programs/${file}`)];
+  return {
+    name,
+    listensBy,
+    server: ({ server }) => [...command, server.address, "", ...args],
+    client: ({ server, client }) => [...command, server.address, client.address, ...args],
+    read: Number,
+  };
+}
+
+// Each end has a run of its own, and they share a device. The daemon's memory and CPU are not counted.
+export function ibWriteBw(size) {
+  const command = [...SOFTVERBS, "run", "--", "ib_write_bw", "-F", "-s", size, "-D", 4, "-f", 1];
+  return {
+    name: "ib_write_bw under softverbs run",
+    server: () => command,
+    client: ({ server }) => [...command, server.address],
+    // The bytes, the iterations, the peak and the mean bandwidth in units of 2 ** 20.
+    read: (output) => Number(new RegExp(`^\\s*${size}\\s+\\d+\\s+\\S+\\s+(\\S+)`, "m").exec(output)?.[1]) * 2 ** 20,
+  };
+}

@@ -1,0 +1,73 @@
+// npm run bench: measures softverbs and its peers in one run, and writes the results into docs/performance.md.
+import { Command, Option } from "commander";
+import { countParser } from "../dist/cli/flags.js";
+import { alternate } from "./measure.js";
+import { longTransferRows, scalingRows } from "./memory.js";
+import { enterNamespace, loopback, vethPair } from "./networks.js";
+import { runPair } from "./pair.js";
+import { machine, plot, round, table, targetTable, writeSection } from "./report.js";
+import { sweeps } from "./sweeps.js";
+import { targets } from "./targets.js";
+
+const PARTS = ["targets", "sizes", "memory"];
+
+const program = new Command("npm run bench --")
+  .addOption(new Option("--parts <names...>", "what to measure").choices(PARTS).default(PARTS))
+  .option("--rounds <n>", "runs of each program (default: 5 for the targets, 3 for the sizes)", countParser(1))
+  .option("--only <work...>", "only these rows of the targets, and without writing them")
+  .option("--minutes <n>", "how long the transfer lasts whose memory is watched", countParser(1), 10)
+  .option("--newest-ucx <prefix>", "where `micromamba create -p PREFIX -c conda-forge ucx` has put a second UCX")
+  .parse();
+const { parts, rounds, only, minutes, newestUcx } = program.opts();
+const newest = newestUcx && `${newestUcx}/bin/`;
+
+async function measure(contender, network) {
+  const sample = await runPair(contender, network);
+  console.error(`${contender.name}, ${network.name}: ${round(sample.value).toLocaleString("en")}`);
+  return sample;
+}
+
+function publish(name, text) {
+  console.log(`${text}\n`);
+  if (only === undefined) writeSection(name, text);
+}
+
+async function measureTargets(count = rounds ?? 5) {
+  const rows = targets(newest).filter(({ work }) => only?.includes(work) ?? true);
+  const contenders = rows.flatMap(({ ours, against }) => [ours, against]);
+  const samples = await alternate(contenders, count, (contender) => measure(contender, loopback));
+  publish("targets", `${count} rounds on ${machine()}.\n\n${targetTable(rows, samples)}`);
+}
+
+/** A peer that fails at some size leaves a gap in its line. */
+async function measureSizes() {
+  const networks = [loopback, await vethPair()];
+  const leaveGap = (contender) => (error) => {
+    if (contender.name.startsWith("softverbs")) throw error;
+    console.error(`${contender.name} failed: ${error.message}`);
+  };
+  for (const sweep of sweeps(newest)) {
+    const samples = new Map();
+    for (const network of networks) {
+      const measureHere = (contender) => measure(contender, network).catch(leaveGap(contender));
+      samples.set(network, await alternate(sweep.contenders.flat(), rounds ?? 3, measureHere));
+    }
+    plot(sweep, samples);
+  }
+}
+
+async function measureMemory() {
+  publish(
+    "memory",
+    table(["Measure", "Result", "Target"], [...(await scalingRows()), ...(await longTransferRows(minutes))]),
+  );
+}
+
+enterNamespace();
+try {
+  if (parts.includes("targets")) await measureTargets();
+  if (parts.includes("sizes") && only === undefined) await measureSizes();
+  if (parts.includes("memory") && only === undefined) await measureMemory();
+} catch (error) {
+  program.error(`${error.message}\ndocs/performance.md lists what the benchmark needs.`);
+}
