@@ -1,5 +1,6 @@
 // Copies to and from another process, through a /proc/PID/mem that it opened. That needs no ptrace rights, and leads
 // nowhere once the process has called exec. But it goes a page at a time, so long runs first try process_vm_writev.
+#include <errno.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -80,6 +81,18 @@ static napi_value copy_with_process(napi_env env, napi_callback_info info) {
   return make_bool(env, finish_run(&run, process, writes));
 }
 
+// The kernel checks our rights before it looks at the address, so any address will do.
+static napi_value may_copy_by_pid(napi_env env, napi_callback_info info) {
+  struct call call;
+  begin_call(&call, env, info);
+  pid_t pid = take_int32(&call);
+  if (call.failed) return NULL;
+  uint8_t byte;
+  struct iovec local = {&byte, 1}, remote = {NULL, 1};
+  return make_bool(env, process_vm_readv(pid, &local, 1, &remote, 1, 0) == 1 || errno == EFAULT);
+}
+
 void export_process_memory(napi_env env, napi_value exports) {
+  export_function(env, exports, "mayCopyByPid", may_copy_by_pid, NULL);
   export_function(env, exports, "copyWithProcess", copy_with_process, NULL);
 }

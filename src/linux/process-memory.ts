@@ -51,6 +51,12 @@ function ownerOf(fd: number): number {
   }
 }
 
+/** It asks once: where Yama or an LSM refuses, each try would cost two system calls and a line in the kernel's log. */
+function usablePid(fd: number): number {
+  const pid = isDisabled("process_vm") ? 0 : ownerOf(fd);
+  return pid !== 0 && requireAddon("Reaching another process's memory").mayCopyByPid(pid) ? pid : 0;
+}
+
 /** The processes that have registered memory through one context: a forked child may use its parent's. */
 export class AddressSpaces {
   readonly #byPid = new Map<number, AddressSpace>();
@@ -65,7 +71,7 @@ export class AddressSpaces {
       this.#byPid.delete(pid);
       closeSync(fd);
     };
-    const space = { fd, pid: isDisabled("process_vm") ? 0 : ownerOf(fd), users: 0, close };
+    const space = { fd, pid: usablePid(fd), users: 0, close };
     this.#byPid.set(pid, space);
     return space;
   }

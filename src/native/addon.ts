@@ -50,6 +50,7 @@ export interface Addon {
   unixPair(): [number, number];
   unixSend(fd: number, bytes: Uint8Array, fds: Int32Array, count: number): number;
   unixReceive(fd: number, bytes: Uint8Array, fds: Int32Array, count: number): number;
+  mayCopyByPid(pid: number): boolean;
   copyWithProcess(
     fd: number,
     pid: number,
