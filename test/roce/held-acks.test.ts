@@ -3,8 +3,8 @@ import { WcStatus } from "../../src/index.js";
 import { connectedPair } from "../support/simulation.js";
 
 /** `b` has replied once, and has just been told of the next message. */
-async function midConversation() {
-  const pair = await connectedPair();
+async function midConversation(connect = {}) {
+  const pair = await connectedPair({ connect });
   const { a, b } = pair;
   for (const { qp, mr } of [a, a, b]) qp.postRecv(0, mr, 0, 8);
   b.qp.postSend(1, b.mr, 0, 8);
@@ -27,4 +27,9 @@ test.each(["stays silent", "closes its QP"])("the ACK still comes if the receive
   const { a, b } = await midConversation();
   if (what === "closes its QP") b.qp.close();
   expect([a.statuses(1), a.qp.counters().retransmitted_pkts]).toEqual([[WcStatus.success], 0]);
+});
+
+test("a QP with a timeout of the user's own holds no ACK back", async () => {
+  const { b } = await midConversation({ timeout: 14 });
+  expect(b.names).toEqual(["Acknowledge"]);
 });

@@ -12,6 +12,8 @@ export class RcQp extends RoceQp {
   #responder: Responder | undefined;
   #sendSide: SendSide | undefined;
   #heardFromPeer = false;
+  /** A held ACK waits for as long as the application blocks, which only our own patient defaults are meant to outlast. */
+  #isPatient = false;
 
   receive(packet: Packet, batch: PacketBatch, index: number): CounterName | undefined {
     if ((packet.opcode.code & SERVICE_MASK) !== Service.rc) return "bad_header";
@@ -41,10 +43,11 @@ export class RcQp extends RoceQp {
     if (this.state === "rtr") return;
     this.#sendSide ??= new SendSide(this, path, attributes);
     this.#sendSide.configure(attributes);
+    this.#isPatient = attributes.earlyRetry ?? false;
   }
 
   protected sendPosted(): void {
-    if (this.#responder !== undefined) this.#responder.expectsReply = true;
+    if (this.#responder !== undefined) this.#responder.expectsReply = this.#isPatient;
     this.#sendSide?.resume();
   }
 
