@@ -112,7 +112,7 @@ describe("a message", () => {
   });
 
   test.each([
-    [["--transport", "iwarp"], 2, /Give roce/],
+    [["--transport", "iwarp"], 2, /RoCEv2 only/],
     [["--name", "../x"], 2, /letters, digits/],
     [["--address", "192.0.2.123"], 1, /not an address of this machine/],
     [["--pcap", "/no/such/folder/x.pcap"], 1, /Cannot write the capture/],
