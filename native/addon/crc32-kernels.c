@@ -81,8 +81,11 @@ CLMUL static uint32_t update_by_clmul(const struct crc32_code *code, uint32_t st
   return finish(code, lanes[0], data, length);
 }
 
-VPCLMUL static inline __m256i load_32(const uint8_t *data) {
-  return _mm256_loadu_si256((const __m256i *)data);
+// Also stores them at the same place in `to`, unless that is NULL.
+VPCLMUL static inline __m256i load_32(const uint8_t *data, size_t at, uint8_t *to) {
+  __m256i blocks = _mm256_loadu_si256((const __m256i *)(data + at));
+  if (to) _mm256_storeu_si256((__m256i *)(to + at), blocks);
+  return blocks;
 }
 
 VPCLMUL static inline __m256i fold_32(__m256i blocks, __m128i across, __m256i onto) {
@@ -90,22 +93,40 @@ VPCLMUL static inline __m256i fold_32(__m256i blocks, __m128i across, __m256i on
   return _mm256_clmulepi64_epi128(blocks, both, 0x00) ^ _mm256_clmulepi64_epi128(blocks, both, 0x11) ^ onto;
 }
 
-VPCLMUL static uint32_t update_by_vpclmul(const struct crc32_code *code, uint32_t state, const uint8_t *data,
-                                          size_t length) {
-  enum { STRIDE = 32 * LANES };
-  if (length < STRIDE) return update_by_clmul(code, state, data, length);
+enum { WIDE_STRIDE = 32 * LANES };
 
+// Folds whole strides, of which there is at least one, into one block.
+VPCLMUL __attribute__((always_inline)) static inline __m128i fold_strides(const struct crc32_code *code, uint32_t state,
+                                                                          const uint8_t *data, size_t length,
+                                                                          uint8_t *to) {
   __m256i lanes[LANES];
-  for (int i = 0; i < LANES; i++) lanes[i] = load_32(data + 32 * i);
+  __m128i across = code->across_128;
+  for (size_t i = 0; i < LANES; i++) lanes[i] = load_32(data, 32 * i, to);
   lanes[0] ^= _mm256_set_epi64x(0, 0, 0, state);
-  for (data += STRIDE, length -= STRIDE; length >= STRIDE; data += STRIDE, length -= STRIDE) {
-    for (int i = 0; i < LANES; i++) lanes[i] = fold_32(lanes[i], code->across_128, load_32(data + 32 * i));
+  for (size_t at = WIDE_STRIDE; at < length; at += WIDE_STRIDE) {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < LANES; i++) lanes[i] = fold_32(lanes[i], across, load_32(data, at + 32 * i, to));
   }
   for (int i = 1; i < LANES; i++) lanes[0] = fold_32(lanes[0], code->across_32, lanes[i]);
-  __m128i low = _mm256_castsi256_si128(lanes[0]), high = _mm256_extracti128_si256(lanes[0], 1);
-  __m128i block = fold_16(low, code->across_16, high);
+  __m128i block = fold_16(_mm256_castsi256_si128(lanes[0]), code->across_16, _mm256_extracti128_si256(lanes[0], 1));
   _mm256_zeroupper();
-  return finish(code, block, data, length);
+  return block;
+}
+
+VPCLMUL static uint32_t update_by_vpclmul(const struct crc32_code *code, uint32_t state, const uint8_t *data,
+                                          size_t length) {
+  size_t rest = length % WIDE_STRIDE, whole = length - rest;
+  if (whole == 0) return update_by_clmul(code, state, data, length);
+  return finish(code, fold_strides(code, state, data, whole, NULL), data + whole, rest);
+}
+
+// Each byte is read once, so the CRC is that of the copy even if another thread is changing the original.
+VPCLMUL __attribute__((nonnull)) static uint32_t copy_by_vpclmul(const struct crc32_code *code, uint32_t state,
+                                                                 const uint8_t *data, size_t length, uint8_t *to) {
+  size_t rest = length % WIDE_STRIDE, whole = length - rest;
+  memcpy(to + whole, data + whole, rest);
+  if (whole == 0) return update_by_clmul(code, state, to, length);
+  return finish(code, fold_strides(code, state, data, whole, to), to + whole, rest);
 }
 
 static void add_folding_kernels(struct crc32_code *code) {
@@ -114,9 +135,9 @@ static void add_folding_kernels(struct crc32_code *code) {
   code->across_64 = multipliers_across(code, 64);
   code->across_128 = multipliers_across(code, 128);
   if (!__builtin_cpu_supports("pclmul")) return;
-  code->kernels[1] = (struct crc32_kernel){"clmul", code, update_by_clmul};
+  code->kernels[1] = (struct crc32_kernel){"clmul", code, update_by_clmul, NULL};
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("vpclmulqdq")) return;
-  code->kernels[2] = (struct crc32_kernel){"vpclmul", code, update_by_vpclmul};
+  code->kernels[2] = (struct crc32_kernel){"vpclmul", code, update_by_vpclmul, copy_by_vpclmul};
 }
 #endif
 
@@ -127,7 +148,7 @@ static void prepare(struct crc32_code *code, uint32_t polynomial) {
       code->tables[following][byte] = times_power_of_x(code, byte, 8 * (following + 1));
     }
   }
-  code->kernels[0] = (struct crc32_kernel){"tables", code, update_by_tables};
+  code->kernels[0] = (struct crc32_kernel){"tables", code, update_by_tables, NULL};
 #ifdef __x86_64__
   add_folding_kernels(code);
 #endif

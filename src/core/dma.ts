@@ -1,4 +1,4 @@
-import { copyBytes } from "../native/copy.js";
+import { type CopyPieces, copyBytes } from "../native/copy.js";
 import { Access } from "./access.js";
 import type { Cause } from "./causes.js";
 import { type Accessor, Grant, type KeyTable } from "./key-table.js";
@@ -21,7 +21,7 @@ export const Purpose = {
   atomicStore: { name: "an atomic", rights: Access.remoteAtomic, writes: true },
 } as const satisfies Record<string, Purpose>;
 
-const MAX_PIECES = 256;
+export const MAX_PIECES = 256;
 
 /**
  * The only way in and out of registered memory. Each `move` is checked at once, but its copy joins a batch: bytes
@@ -124,22 +124,22 @@ export class Dma {
     return { kind: "access", purpose: "FLUSH", length: size, refusal };
   }
 
-  /** Does the copies asked for since the last commit. Says why if one of them failed. */
-  commit(): Cause | undefined {
-    this.#copy();
+  /** Does the copies asked for since the last commit. Says why if one of them failed. For `copy`, see `Memory.read`. */
+  commit(copy?: CopyPieces): Cause | undefined {
+    this.#copy(copy);
     const failure = this.#failure;
     this.#failure = undefined;
     return failure;
   }
 
-  #copy(): void {
+  #copy(copy?: CopyPieces): void {
     const grant = this.#grant;
     const buffer = this.#buffer;
     if (grant === undefined || buffer === undefined) return;
     const { memory } = grant;
     const copied = this.#purpose.writes
       ? memory.write(buffer, this.#pieces, this.#count)
-      : memory.read(buffer, this.#pieces, this.#count);
+      : memory.read(buffer, this.#pieces, this.#count, copy);
     if (!copied) {
       const trouble = memory.trouble ?? memory.lastFailure ?? "it is no longer mapped";
       const refusal = { kind: "memoryLost", region: grant.owner.name, trouble } as const;

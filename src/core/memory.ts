@@ -1,4 +1,4 @@
-import { copyPieces } from "../native/copy.js";
+import { type CopyPieces, copyPieces } from "../native/copy.js";
 import { allocatePages, freePagesUnlessBusy } from "../native/pages.js";
 
 /** Where bytes live: a caller's buffer, pages of our own, a mapped fd, another process, or other regions. */
@@ -15,7 +15,8 @@ export interface Memory {
   readonly trouble: string | undefined;
   /** Why the last copy failed, where that can be told. The next may work. */
   readonly lastFailure?: string;
-  read(into: Uint8Array, pieces: Float64Array, count: number): boolean;
+  /** @param copy Does more than copy. Memory that is no plain array may ignore it. */
+  read(into: Uint8Array, pieces: Float64Array, count: number, copy?: CopyPieces): boolean;
   write(from: Uint8Array, pieces: Float64Array, count: number): boolean;
   /** Makes earlier writes to a range durable. Only memory that is backed by a file has it. */
   persist?(offset: number, length: number): boolean;
@@ -50,8 +51,8 @@ export class BufferMemory implements Memory {
     return `its buffer was detached or resized, from ${this.length} bytes to ${this.#bytes.length}`;
   }
 
-  read(into: Uint8Array, pieces: Float64Array, count: number): boolean {
-    return copyPieces(into, this.#bytes, pieces, count);
+  read(into: Uint8Array, pieces: Float64Array, count: number, copy = copyPieces): boolean {
+    return copy(into, this.#bytes, pieces, count);
   }
 
   write(from: Uint8Array, pieces: Float64Array, count: number): boolean {

@@ -30,6 +30,15 @@ export interface Addon {
   readonly crc32c: Crc32Kernels;
   readonly verbs: Verbs;
   copyPieces(to: Uint8Array, from: Uint8Array, pieces: Float64Array, count: number): boolean;
+  /** Only where the processor has vpclmul. */
+  copyPiecesWithCrc?(
+    to: Uint8Array,
+    from: Uint8Array,
+    pieces: Float64Array,
+    count: number,
+    crcs: Int32Array,
+    room: number,
+  ): boolean;
   allocatePages(length: number): ArrayBuffer;
   mapPages(fd: number, offset: number, length: number, writable: boolean): ArrayBuffer;
   syncPages(bytes: Uint8Array, offset: number, length: number): boolean;

@@ -16,6 +16,8 @@ export function copyPieces(to: Uint8Array, from: Uint8Array, pieces: Float64Arra
   return true;
 }
 
+export type CopyPieces = typeof copyPieces;
+
 const onePiece = new Float64Array(3);
 
 /** One copy that the caller knows to be in bounds, without the view that `set` would need. */

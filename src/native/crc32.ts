@@ -21,3 +21,6 @@ export const CRC32_FAST_PATH = chooseFastPath();
  * came before (0 for nothing), which is replaced by the CRC-32 with the range.
  */
 export const crc32Ranges: Crc32Ranges = addon?.crc32[CRC32_FAST_PATH ?? "tables"] ?? crc32RangesByZlib;
+
+/** Like `copyPieces`, and also gives the CRC-32 of each piece. Undefined where that would be no quicker than two passes. */
+export const copyPiecesWithCrc = CRC32_FAST_PATH === "vpclmul" ? addon?.copyPiecesWithCrc : undefined;

@@ -77,8 +77,14 @@ const backward = new CrcShifter(BYTE_BACKWARD);
 let ranges = new Int32Array(0);
 let variantBytes = new Uint8Array(0);
 
+/** For each packet of a batch: how many bytes just before its ICRC have had their CRC-32 taken already, and that CRC. */
+export interface KnownTails {
+  readonly length: Int32Array;
+  readonly crc: Int32Array;
+}
+
 /** Computes each packet's ICRC for IPv4 ID 0, in one call into C, for {@link computedIcrc} to read. */
-function computeIcrcs(batch: PacketBatch, pseudoHeader: PseudoHeader): void {
+function computeIcrcs(batch: PacketBatch, pseudoHeader: PseudoHeader, tails?: KnownTails): void {
   const { bytes, offset, length, count } = batch;
   if (count > variantBytes.length) {
     ranges = new Int32Array(3 * batch.capacity);
@@ -88,7 +94,7 @@ function computeIcrcs(batch: PacketBatch, pseudoHeader: PseudoHeader): void {
     ranges[3 * i] = offset[i];
     ranges[3 * i + 1] = 0;
     if (length[i] < SHORTEST_PACKET) continue;
-    ranges[3 * i + 1] = length[i] - ICRC_SIZE;
+    ranges[3 * i + 1] = length[i] - ICRC_SIZE - (tails?.length[i] ?? 0);
     ranges[3 * i + 2] = pseudoHeader.crcFor(batch, i);
     variantBytes[i] = bytes[offset[i] + BTH_VARIANT_BYTE];
     bytes[offset[i] + BTH_VARIANT_BYTE] = 0xff;
@@ -131,10 +137,12 @@ function solveForId(batch: PacketBatch, index: number): number {
 }
 
 /** Writes each packet's last four bytes: its ICRC, for IPv4 ID 0 with DF set. */
-export function sealPackets(batch: PacketBatch): void {
-  computeIcrcs(batch, outgoing);
+export function sealPackets(batch: PacketBatch, tails?: KnownTails): void {
+  computeIcrcs(batch, outgoing, tails);
   for (let i = 0; i < batch.count; i++) {
-    if (batch.length[i] >= SHORTEST_PACKET) batch.view.setInt32(icrcOffset(batch, i), computedIcrc(i), true);
+    if (batch.length[i] < SHORTEST_PACKET) continue;
+    const icrc = tails?.length[i] ? forward.shift(computedIcrc(i), tails.length[i]) ^ tails.crc[i] : computedIcrc(i);
+    batch.view.setInt32(icrcOffset(batch, i), icrc, true);
   }
 }
 

@@ -1,17 +1,26 @@
+import type { Cause } from "../../core/causes.js";
+import { type Dma, MAX_PIECES } from "../../core/dma.js";
 import type { Route } from "../../core/qp-attributes.js";
-import { sealPackets } from "../../wire/icrc.js";
-import { MAX_PACKET_OVERHEAD, Packet } from "../../wire/packet.js";
+import { type CopyPieces, copyPieces } from "../../native/copy.js";
+import { copyPiecesWithCrc } from "../../native/crc32.js";
+import { type KnownTails, sealPackets } from "../../wire/icrc.js";
+import { ICRC_LENGTH, MAX_PACKET_OVERHEAD, Packet } from "../../wire/packet.js";
 import { PacketBatch } from "../../wire/packet-batch.js";
 
 /** Large enough to spread the cost of a system call, small enough to stay in the processor's cache. */
 const BATCH_BYTES = 500 * 1024;
 const BATCH_PACKETS = 1024;
+/** Shorter payloads are not worth joining two CRCs for. */
+const LONG_PAYLOAD = 1024;
+
+const crcs = new Int32Array(MAX_PIECES);
 
 /** Gathers a turn's packets, and hands them over sealed, a batch at a time. */
 export class Outbox {
   readonly batch = new PacketBatch(BATCH_BYTES, BATCH_PACKETS);
   /** The headers of the next packet to `append`. */
   readonly packet = new Packet();
+  readonly #tails: KnownTails = { length: new Int32Array(BATCH_PACKETS), crc: new Int32Array(BATCH_PACKETS) };
   #reservedAt = 0;
 
   constructor(private readonly emit: (batch: PacketBatch) => void) {}
@@ -25,8 +34,16 @@ export class Outbox {
   /** Adds `packet` to the burst, and returns where in `batch.bytes` its payload belongs. */
   append(route: Route): number {
     const { batch, packet } = this;
+    this.#tails.length[batch.count] = 0;
     packet.encode(batch.view, batch.append(route.source, route.destination, packet.length));
     return packet.payloadOffset;
+  }
+
+  /** Has the burst's payloads copied in. If that fails, or one was `refused`, it takes the burst back and says why. */
+  commit(dma: Dma, refused: Cause | undefined): Cause | undefined {
+    const failed = dma.commit(this.#copyPayloads) ?? refused;
+    if (failed !== undefined) this.cancel();
+    return failed;
   }
 
   /** Takes back the burst. */
@@ -36,8 +53,23 @@ export class Outbox {
 
   flush(): void {
     if (this.batch.count === 0) return;
-    sealPackets(this.batch);
+    sealPackets(this.batch, this.#tails);
     this.emit(this.batch);
     this.batch.count = 0;
   }
+
+  /** Takes the CRC of the pieces in the same pass, and keeps those of the ones that end a packet. */
+  readonly #copyPayloads: CopyPieces = (to, from, pieces, count) => {
+    if (copyPiecesWithCrc === undefined || pieces[2] < LONG_PAYLOAD) return copyPieces(to, from, pieces, count);
+    if (!copyPiecesWithCrc(to, from, pieces, count, crcs, crcs.length)) return false;
+    const { offset, length } = this.batch;
+    for (let piece = 0, packet = this.#reservedAt; piece < count; piece++) {
+      const end = pieces[3 * piece] + pieces[3 * piece + 2];
+      while (offset[packet] + length[packet] < end) packet++;
+      if (offset[packet] + length[packet] - ICRC_LENGTH !== end) continue;
+      this.#tails.length[packet] = pieces[3 * piece + 2];
+      this.#tails.crc[packet] = crcs[piece];
+    }
+    return true;
+  };
 }

@@ -54,7 +54,5 @@ export function appendBurst(
     packet.solicited = completesReceive && (request.flags & SendFlags.solicited) !== 0;
     refused = dma.moveList(qp, Purpose.gather, request, skip, length, outbox.batch.bytes, outbox.append(path));
   }
-  const failed = dma.commit() ?? refused;
-  if (failed !== undefined) outbox.cancel();
-  return failed;
+  return outbox.commit(dma, refused);
 }

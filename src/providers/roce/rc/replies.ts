@@ -155,8 +155,6 @@ export class Replies {
       packet.begin(opcode, path.destQpNum, psnAdd(reply.runPsn, index), length);
       refused = dma.move(qp, Purpose.remoteRead, reply.source, skip, length, outbox.batch.bytes, outbox.append(path));
     }
-    const failed = dma.commit() ?? refused;
-    if (failed !== undefined) outbox.cancel();
-    return failed;
+    return outbox.commit(dma, refused);
   }
 }
