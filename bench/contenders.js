@@ -5,7 +5,6 @@ import { fileURLToPath } from "node:url";
 
 const inRoot = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url));
 const SOFTVERBS = [process.execPath, inRoot("dist/cli/main.js")];
-const SECONDS = 2;
 
 /** For programs that take a count: about a second's worth. */
 function iterationsFor(size, latency) {
@@ -13,9 +12,9 @@ function iterationsFor(size, latency) {
 }
 
 /** @param both Flags for both ends. */
-export function perf(op, size, { latency = false, flags = [], both = [] } = {}) {
+export function perf(op, size, { latency = false, seconds = 2, flags = [], both = [] } = {}) {
   const command = [...SOFTVERBS, "perf", op, "--json", ...both];
-  const test = ["--size", size, "--duration", SECONDS, ...(latency ? ["--latency"] : []), ...flags];
+  const test = ["--size", size, "--duration", seconds, ...(latency ? ["--latency"] : []), ...flags];
   return {
     name: ["softverbs perf", op, ...(latency ? ["--latency"] : []), ...flags, ...both].join(" "),
     listensBy: both.includes("iwarp") ? "tcp" : "udp",
@@ -50,7 +49,7 @@ export function ucx(test, size, folder = "") {
       Math.ceil(count / 10),
     ],
     read(output) {
-      // Iterations; the median, last and overall latency; then the last and overall bandwidth, in units of 2 ** 20.
+      // Iterations; the median, last and overall latency; the last and overall bandwidth; the same of the message rate.
       const columns = /^Final:\s+(.*)$/m.exec(output)?.[1].split(/\s+/);
       return latency ? Number(columns?.[1]) : Number(columns?.[7]) * size;
     },

@@ -5,7 +5,7 @@ import { alternate } from "./measure.js";
 import { longTransferRows, scalingRows } from "./memory.js";
 import { enterNamespace, loopback, vethPair } from "./networks.js";
 import { runPair } from "./pair.js";
-import { machine, plot, round, table, targetTable, writeSection } from "./report.js";
+import { machine, plot, round, sweepTable, table, targetTable, writeSection } from "./report.js";
 import { sweeps } from "./sweeps.js";
 import { targets } from "./targets.js";
 
@@ -53,6 +53,7 @@ async function measureSizes() {
       samples.set(network, await alternate(sweep.contenders.flat(), rounds ?? 3, measureHere));
     }
     plot(sweep, samples);
+    publish(sweep.name, sweepTable(sweep, samples));
   }
 }
 

@@ -7,12 +7,15 @@ export function summarize(samples) {
 
 /**
  * Measures the subjects in turn, round after round, so that a change in the machine's load falls on all of them.
- * Resolves to the samples of each.
+ * Resolves to the samples of each, less those that were undefined.
  */
 export async function alternate(subjects, rounds, measure) {
   const samples = new Map(subjects.map((subject) => [subject, []]));
   for (let round = 1; round <= rounds; round++) {
-    for (const [subject, taken] of samples) taken.push(await measure(subject, round));
+    for (const [subject, taken] of samples) {
+      const sample = await measure(subject);
+      if (sample !== undefined) taken.push(sample);
+    }
   }
   return samples;
 }

@@ -22,13 +22,20 @@ export const loopback = {
   client: { address: "127.0.0.2", device: "lo", enter: [] },
 };
 
+/** UCX looks for interfaces in /sys, which shows those of the namespace that mounted it. */
+const WITH_OWN_SYS = ["unshare", "-m", "sh", "-ec", 'mount -t sysfs sysfs /sys; exec "$@"', "sh"];
+
 /** The client lives in a second namespace, which lasts as long as this process. */
 export async function vethPair() {
   const holder = spawn("unshare", ["-n", "sh", "-c", "echo; exec cat"]);
   await once(holder.stdout, "data");
   for (const handle of [holder, holder.stdin, holder.stdout, holder.stderr]) handle.unref();
-  const server = { address: "10.78.0.1", device: "bench0", enter: [] };
-  const client = { address: "10.78.0.2", device: "bench1", enter: ["nsenter", "-t", String(holder.pid), "-n"] };
+  const server = { address: "10.78.0.1", device: "bench0", enter: WITH_OWN_SYS };
+  const client = {
+    address: "10.78.0.2",
+    device: "bench1",
+    enter: ["nsenter", "-t", String(holder.pid), "-n", ...WITH_OWN_SYS],
+  };
   execFileSync("ip", `link add bench0 type veth peer name bench1 netns ${holder.pid}`.split(" "));
   for (const { address, device, enter } of [server, client]) {
     const [file, ...args] = [...enter, "ip", "-batch", "-"];

@@ -1,19 +1,31 @@
 // Runs a contender's server and client once, under GNU time.
-import { execFile } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { promisify } from "node:util";
 
-const execute = promisify(execFile);
-const TIME_LIMIT = "60";
+const TIME_LIMIT = 30;
 
-async function runSide({ enter }, command, env) {
-  const [file, ...args] = [...enter, "/usr/bin/time", "-f", "usage %M %U %S %e", "timeout", TIME_LIMIT, ...command].map(
-    String,
-  );
-  const { stdout, stderr } = await execute(file, args, { env: { ...process.env, ...env } });
-  const [kilobytes, user, system, elapsed] = /usage (.*)\s*$/.exec(stderr)[1].split(" ").map(Number);
-  return { stdout, peakBytes: kilobytes * 1024, cpuSeconds: user + system, elapsed };
+/** It leads a process group of its own, so that `stop` ends all of it. */
+function startSide({ enter }, command, env) {
+  const timed = ["/usr/bin/time", "-f", "usage %M %U %S %e", "timeout", "--foreground", TIME_LIMIT];
+  const [file, ...args] = [...enter, ...timed, ...command].map(String);
+  const child = spawn(file, args, { env: { ...process.env, ...env }, detached: true });
+  const ended = Promise.all([text(child.stdout), text(child.stderr), once(child, "close")]);
+  return {
+    isRunning: () => child.exitCode === null && child.signalCode === null,
+    async stop() {
+      if (this.isRunning()) spawnSync("kill", ["--", `-${child.pid}`]);
+      await ended;
+    },
+    async result() {
+      const [stdout, stderr, [status]] = await ended;
+      if (status !== 0) throw new Error(`${command.join(" ")}\n${stderr}`);
+      const [kilobytes, user, system, elapsed] = /usage (.*)\s*$/.exec(stderr)[1].split(" ").map(Number);
+      return { stdout, peakBytes: kilobytes * 1024, cores: (user + system) / elapsed };
+    },
+  };
 }
 
 /** The server is the only program in the namespace, so any listening TCP socket or bound UDP socket is its own. */
@@ -25,21 +37,13 @@ function serverIsUp(protocol) {
 /** Resolves to what the contender reads from the output, with the larger peak memory, and the cores that both used. */
 export async function runPair(contender, network) {
   const { server, client, listensBy = "tcp", env = () => ({}) } = contender;
-  let serverEnded = false;
-  const serving = server && runSide(network.server, server(network), env(network.server));
-  serving
-    ?.catch(() => {})
-    .finally(() => {
-      serverEnded = true;
-    });
-  while (server && !serverEnded && !serverIsUp(listensBy)) await sleep(20);
-  const sides = await Promise.all([runSide(network.client, client(network), env(network.client)), serving]);
-  const ran = sides.filter(Boolean);
+  const serving = startSide(network.server, server(network), env(network.server));
+  while (serving.isRunning() && !serverIsUp(listensBy)) await sleep(20);
+  const sides = [startSide(network.client, client(network), env(network.client)), serving];
+  const ran = await Promise.all(sides.map((side) => side.result())).finally(() =>
+    Promise.all(sides.map((side) => side.stop())),
+  );
   const value = contender.read(ran.map(({ stdout }) => stdout).join(""));
   if (!(value > 0)) throw new Error(`${contender.name} printed no result:\n${ran[0].stdout}`);
-  return {
-    value,
-    peakBytes: Math.max(...ran.map(({ peakBytes }) => peakBytes)),
-    cores: ran.reduce((sum, { cpuSeconds, elapsed }) => sum + cpuSeconds / elapsed, 0),
-  };
+  return { value, peakBytes: Math.max(...ran.map(({ peakBytes }) => peakBytes)), cores: ran[0].cores + ran[1].cores };
 }

@@ -3,6 +3,7 @@ import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { availableParallelism, cpus, release } from "node:os";
 import { fileURLToPath } from "node:url";
+import { formatSize } from "../dist/cli/output.js";
 import { summarize } from "./measure.js";
 import { SIZES } from "./sweeps.js";
 
@@ -20,12 +21,30 @@ export function machine() {
 
 const column = (samples, name) => summarize(samples.map((sample) => sample[name]));
 
+function spreadOf(samples, scale, unit = "") {
+  if (samples.length === 0) return "failed";
+  const { median, min, max } = column(samples, "value");
+  return `${round(median / scale)}${unit} (${round(min / scale)} to ${round(max / scale)})`;
+}
+
+function costOf(samples) {
+  return `${Math.round(column(samples, "peakBytes").max / 2 ** 20)} MiB, ${column(samples, "cores").median.toFixed(1)}`;
+}
+
+export function sweepTable({ unit, scale, contenders }, samplesByNetwork) {
+  const lines = [...samplesByNetwork].flatMap(([network, samplesOf]) =>
+    contenders[0].map(({ name }, index) => {
+      const bySize = contenders.map((atSize) => samplesOf.get(atSize[index]));
+      return [`${name}, ${network.name}`, ...bySize.map((samples) => spreadOf(samples, scale)), costOf(bySize.flat())];
+    }),
+  );
+  return table([`In ${unit}`, ...SIZES.map(formatSize), "Memory, cores"], lines);
+}
+
 export function targetTable(rows, samplesOf) {
   const cells = (contender, { unit, scale }) => {
     const samples = samplesOf.get(contender);
-    const { median, min, max } = column(samples, "value");
-    const cost = `${Math.round(column(samples, "peakBytes").max / 2 ** 20)} MiB, ${column(samples, "cores").median.toFixed(1)}`;
-    return [contender.name, `${round(median / scale)} ${unit} (${round(min / scale)} to ${round(max / scale)})`, cost];
+    return [contender.name, spreadOf(samples, scale, ` ${unit}`), costOf(samples)];
   };
   const lines = rows.map((row) => {
     const { ours, against, atLeast, atMost } = row;
@@ -53,27 +72,26 @@ export function targetTable(rows, samplesOf) {
 /** One panel for each network, with a line for each contender, whose bars are the range. */
 export function plot({ name, unit, scale, contenders }, samplesByNetwork) {
   const panels = [...samplesByNetwork].map(([network, samplesOf]) => {
-    const lines = contenders[0].map(
-      (contender, index) => `'-' with yerrorlines lw 2 title '${contender.name}' lc ${index + 1}`,
-    );
-    const points = contenders[0].map((_, index) =>
-      SIZES.flatMap((size, at) => {
-        const samples = samplesOf.get(contenders[at][index]).filter(Boolean);
-        if (samples.length === 0) return [];
+    const blocks = contenders[0].map((_, index) => {
+      const points = SIZES.flatMap((size, at) => {
+        const samples = samplesOf.get(contenders[at][index]);
         const { median, min, max } = column(samples, "value");
-        return `${size} ${median / scale} ${min / scale} ${max / scale}\n`;
-      }).join(""),
-    );
-    return `set title '${network.name}'\nplot ${lines.join(", ")}\n${points.join("e\n")}e`;
+        return samples.length === 0 ? [] : `${size} ${median / scale} ${min / scale} ${max / scale}\n`;
+      });
+      return `$line${index} << END\n${points.join("")}END\n`;
+    });
+    const lines = contenders[0].map(({ name }, index) => `$line${index} with yerrorlines lw 2 title '${name}'`);
+    return { blocks: blocks.join(""), command: `set title '${network.name}'\nplot ${lines.join(", ")}` };
   });
   const input = `
     set terminal svg size 960,400 noenhanced background 'white' font 'sans-serif,12'
     set output '${inDocs(`${name}.svg`)}'
     set logscale xy; set grid; set key ${name === "latency" ? "top left" : "bottom right"}
-    set xrange [4:2097152]; set xtics ('8 B' 8, '512 B' 512, '4 KiB' 4096, '64 KiB' 65536, '1 MiB' 1048576)
+    set xrange [4:2097152]; set xtics (${SIZES.map((size) => `'${formatSize(size)}' ${size}`)})
     set ylabel '${unit}'
     set multiplot layout 1,2
-    ${panels.join("\n")}`;
+    ${panels.map(({ blocks, command }) => blocks + command).join("\n")}
+    unset multiplot`;
   execFileSync("gnuplot", { input });
 }
 
@@ -81,8 +99,10 @@ export function plot({ name, unit, scale, contenders }, samplesByNetwork) {
 export function writeSection(name, text) {
   const page = inDocs("performance.md");
   const section = new RegExp(`(<!-- ${name} -->\\n)[^]*?(<!-- /${name} -->)`);
+  const old = readFileSync(page, "utf8");
+  if (!section.test(old)) throw new Error(`${page} has no comments that mark its ${name}`);
   writeFileSync(
     page,
-    readFileSync(page, "utf8").replace(section, (_, start, end) => `${start}${text}\n${end}`),
+    old.replace(section, (_, start, end) => `${start}${text}\n${end}`),
   );
 }

@@ -7,13 +7,13 @@ export const SIZES = [8, 512, 4096, 65_536, 2 ** 20];
 export function sweeps(newestUcx) {
   const newest = (test, size) => (newestUcx ? [ucx(test, size, newestUcx)] : []);
   const bandwidth = (size) => [
-    perf("write", size),
+    perf("write", size, { seconds: 1 }),
     ucx("tag_bw", size),
     ...newest("ucp_put_bw", size),
     udpStream(size),
   ];
   const latency = (size) => [
-    perf("send", size, { latency: true }),
+    perf("send", size, { latency: true, seconds: 1 }),
     ucx("tag_lat", size),
     ...newest("tag_lat", size),
     fiPingpong("tcp", size),

@@ -33,7 +33,7 @@ export function targets(newestUcx) {
       atMost: 1.1,
     },
     bulk("run", ibWriteBw(BULK), tagBw, 1),
-    bulk("promises", library("promises, 32 in flight", "promises"), write, 0.8),
+    bulk("promises", library("promises, 32 in flight", "promises"), raw, 0.8),
     bulk(
       "iWARP",
       perf("write", BULK, { both: ["--transport", "iwarp"] }),
