@@ -3,27 +3,26 @@ import { allocatePages, freePages } from "../native/pages.js";
 import type { QpCapacity, SharedQueue, SrqCapacity, WorkQueue, WorkQueues } from "./queues.js";
 import { type WorkRequest, WrOpcode } from "./work-request.js";
 
-/** A slot, in 32-bit words. Its SGEs or inline data follow these fields. */
+/** A slot, in 32-bit words. Its SGEs or inline data follow. With the default shapes, two queues of 16 fill one page. */
 const Slot = {
   idHigh: 0,
   idLow: 1,
-  opcode: 2,
-  flags: 3,
-  length: 4,
-  sgeCount: 5,
-  immediate: 6,
-  remoteKey: 7,
-  remoteHigh: 8,
-  remoteLow: 9,
-  operandHigh: 10,
-  operandLow: 11,
-  compareHigh: 12,
-  compareLow: 13,
-  remoteLength: 14,
-  rights: 15,
-  ahId: 16,
-  remoteQpNum: 17,
-  payload: 18,
+  /** The opcode, the flags and the number of SGEs, a byte each from the lowest up. */
+  form: 2,
+  length: 3,
+  immediate: 4,
+  remoteKey: 5,
+  remoteHigh: 6,
+  remoteLow: 7,
+  operandHigh: 8,
+  operandLow: 9,
+  compareHigh: 10,
+  compareLow: 11,
+  remoteLength: 12,
+  rights: 13,
+  ahId: 14,
+  remoteQpNum: 15,
+  payload: 16,
 } as const;
 const Sge = { key: 0, addressHigh: 1, addressLow: 2, length: 3, words: 4 } as const;
 
@@ -72,10 +71,8 @@ export class WorkRing implements WorkQueue {
     const slot = this.#slotAt(this.#count++);
     words[slot + Slot.idHigh] = request.idHigh;
     words[slot + Slot.idLow] = request.idLow;
-    words[slot + Slot.opcode] = request.opcode;
-    words[slot + Slot.flags] = request.flags;
+    words[slot + Slot.form] = request.opcode | (request.flags << 8) | (request.sgeCount << 16);
     words[slot + Slot.length] = request.length;
-    words[slot + Slot.sgeCount] = request.sgeCount;
     words[slot + Slot.remoteKey] = request.remote.key;
     words[slot + Slot.remoteHigh] = request.remote.addressHigh;
     words[slot + Slot.remoteLow] = request.remote.addressLow;
@@ -98,8 +95,9 @@ export class WorkRing implements WorkQueue {
     const slot = this.#slotAt(index);
     into.idHigh = words[slot + Slot.idHigh];
     into.idLow = words[slot + Slot.idLow];
-    into.opcode = words[slot + Slot.opcode] as WrOpcode;
-    into.flags = words[slot + Slot.flags];
+    const form = words[slot + Slot.form];
+    into.opcode = (form & 0xff) as WrOpcode;
+    into.flags = (form >> 8) & 0xff;
     into.length = words[slot + Slot.length] >>> 0;
     into.remote.key = words[slot + Slot.remoteKey];
     into.remote.addressHigh = words[slot + Slot.remoteHigh];
@@ -109,7 +107,7 @@ export class WorkRing implements WorkQueue {
     if (hasOperands(into)) this.#loadOperands(slot, into);
     if (into.isInline) copyBytes(into.inline, 0, this.#bytes, (slot + Slot.payload) * 4, into.length);
     into.sgeCount = 0;
-    for (let at = slot + Slot.payload; into.sgeCount < words[slot + Slot.sgeCount]; at += Sge.words) {
+    for (let at = slot + Slot.payload; into.sgeCount < form >> 16; at += Sge.words) {
       const sge = into.addSge();
       sge.key = words[at + Sge.key];
       sge.addressHigh = words[at + Sge.addressHigh];
