@@ -61,7 +61,8 @@ describe.each(["ib_write_bw", "ib_read_bw", "ib_send_lat"])("%s under run", (too
       expect(await linux.succeeds()).toMatch(RESULT);
     });
 
-    test("serves Linux", async () => {
+    // With -R, the stock client in the guest has been seen to crash inside librdmacm on a busy machine.
+    test("serves Linux", { retry: usesCm ? 2 : 0 }, async () => {
       const port = ++lastPort;
       const ours = underRun(IPV4, ...perftest(port, 0));
       if (!usesCm) await tcpListens(host, port);

@@ -30,8 +30,11 @@ export function host(command: string, ...args: string[]) {
   }
   const result = once(child, "close").then(([status]) => ({ status: status as number | null, ...output }));
   onTestFinished(async () => {
-    child.kill("SIGKILL");
+    // A `run` that is killed outright leaves its command, and so its daemon, holding the port that later tests need.
+    const lastResort = setTimeout(() => child.kill("SIGKILL"), 3000);
+    child.kill("SIGTERM");
     await result;
+    clearTimeout(lastResort);
   });
 
   /** Waits for the end, expects status 0, and gives stdout. */
