@@ -22,7 +22,8 @@ describe.runIf(hasTools("micromamba"))("with the newest rdma-core from conda-for
     expect(await runTwins(`${prefix}/bin/ibv_${type}_pingpong -p $PORT -n 100 -c -g 0`)).toMatch(/^100 iters in/m);
   });
 
-  test("rping", async () => {
+  // About one run in a hundred, its client hangs while exiting, with its event thread in rdma_get_cm_event.
+  test("rping", { retry: 2, timeout: 20_000 }, async () => {
     const rping = `${prefix}/bin/rping -a 127.0.0.1 -C 3 -V`;
     const { status, stdout } = await run(
       `${rping} -s & until ${rping} -c -v; do kill -0 $! || exit; sleep 0.1; done; wait $!`,
