@@ -1,6 +1,5 @@
 // npm run bench: measures softverbs and its peers in one run, and writes the results into docs/performance.md.
-import { Command, Option } from "commander";
-import { countParser } from "../dist/cli/flags.js";
+import { Command, InvalidArgumentError, Option } from "commander";
 import { alternate } from "./measure.js";
 import { longTransferRows, scalingRows } from "./memory.js";
 import { enterNamespace, loopback, vethPair } from "./networks.js";
@@ -13,9 +12,9 @@ const PARTS = ["targets", "sizes", "memory"];
 
 const program = new Command("npm run bench --")
   .addOption(new Option("--parts <names...>", "what to measure").choices(PARTS).default(PARTS))
-  .option("--rounds <n>", "runs of each program (default: 5 for the targets, 3 for the sizes)", countParser(1))
+  .option("--rounds <n>", "runs of each program (default: 5 for the targets, 3 for the sizes)", count)
   .option("--only <work...>", "only these rows of the targets, and without writing them")
-  .option("--minutes <n>", "how long the transfer lasts whose memory is watched", countParser(1), 10)
+  .option("--minutes <n>", "how long the transfer lasts whose memory is watched", count, 10)
   .option("--newest-ucx <prefix>", "where `micromamba create -p PREFIX -c conda-forge ucx` has put a second UCX")
   .parse();
 const { parts, rounds, only, minutes, newestUcx } = program.opts();
@@ -71,4 +70,9 @@ try {
   if (parts.includes("memory") && only === undefined) await measureMemory();
 } catch (error) {
   program.error(`${error.message}\ndocs/performance.md lists what the benchmark needs.`);
+}
+
+function count(text) {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("Give a whole number of 1 or more.");
+  return Number(text);
 }

@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { availableParallelism, cpus, release } from "node:os";
 import { fileURLToPath } from "node:url";
-import { formatSize } from "../dist/cli/output.js";
+import humanFormat from "human-format";
 import { summarize } from "./measure.js";
 import { SIZES } from "./sweeps.js";
 
@@ -105,4 +105,8 @@ export function writeSection(name, text) {
     page,
     old.replace(section, (_, start, end) => `${start}${text}\n${end}`),
   );
+}
+
+function formatSize(bytes) {
+  return humanFormat(bytes, { scale: "binary", unit: "B" });
 }

@@ -1,8 +1,6 @@
 // Takes a clone from any state to a working dist/, doing only what is needed.
-import { existsSync, readFileSync, rmSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { exclusively, inRoot, makeIfStale, report, run } from "./build-steps.js";
-
-const TSC_STATE = "build/tsc.tsbuildinfo";
 
 function packagesIn(lockFile) {
   return existsSync(inRoot(lockFile)) ? JSON.parse(readFileSync(inRoot(lockFile), "utf8")).packages : {};
@@ -25,17 +23,17 @@ function installDependencies() {
 
 function compile() {
   report("compiling TypeScript");
-  // tsc trusts its state file, and would not write again what has been deleted.
-  if (!existsSync(inRoot("dist/index.js"))) rmSync(inRoot(TSC_STATE), { force: true });
-  const args = [inRoot("node_modules/typescript/bin/tsc"), "--incremental", "--tsBuildInfoFile", TSC_STATE];
-  run("the TypeScript did not compile", process.execPath, args);
+  const runTool = (path, ...args) =>
+    run("the TypeScript did not compile", process.execPath, [inRoot("node_modules", path), ...args]);
+  runTool("rolldown/bin/cli.mjs", "--config");
+  runTool("typescript/bin/tsc", "--noCheck");
 }
 
 try {
   if (!dependenciesAreInstalled()) await exclusively(installDependencies);
   await import("./build-native.js");
   if (!process.exitCode) {
-    const inputs = ["src", "tsconfig.json", "package-lock.json"];
+    const inputs = ["src", "tsconfig.json", "rolldown.config.js", "package-lock.json"];
     await makeIfStale({ name: "dist", inputs, output: "dist/index.js", make: compile });
   }
 } catch (error) {

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
-import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
+import { manifest } from "../base/package.js";
 import { addDoctorCommand } from "./doctor.js";
 import { addIserTargetCommand } from "./iser-target.js";
 import { ExitStatus, printError } from "./output.js";
@@ -10,8 +10,6 @@ import { addResCommand } from "./res.js";
 import { addRunCommand } from "./run.js";
 import { addStatCommand } from "./stat.js";
 import { addTraceCommand } from "./trace.js";
-
-const { version, description } = createRequire(import.meta.url)("../../package.json");
 
 // A reader that has seen enough, such as `head`, is no failure. `run` leaves the streams to its command, since merely
 // opening one makes a pipe non-blocking for all who share it.
@@ -25,8 +23,8 @@ for (const stream of process.argv[2] === "run" ? [] : [process.stdout, process.s
 
 // Commands inherit these settings, and import their implementation only when they run.
 const program = new Command("softverbs")
-  .description(description)
-  .version(version)
+  .description(manifest.description)
+  .version(manifest.version)
   .enablePositionalOptions()
   .showHelpAfterError("Add --help to see the usage.")
   .configureOutput({ outputError: (text) => printError(text.replace(/^error: /, "").replace("\n(Did", " (Did")) })

@@ -1,6 +1,6 @@
 import { createRequire } from "node:module";
-import { fileURLToPath } from "node:url";
 import { RdmaError } from "../base/errors.js";
+import { packagePath } from "../base/package.js";
 import { isDisabled } from "./fast-paths.js";
 import type { Verbs } from "./verbs.js";
 
@@ -87,7 +87,7 @@ let loadFailure: unknown;
 function load(): Addon | undefined {
   if (isDisabled("addon")) return undefined;
   try {
-    return createRequire(import.meta.url)("node-gyp-build")(fileURLToPath(new URL("../..", import.meta.url)));
+    return createRequire(import.meta.url)("node-gyp-build")(packagePath("."));
   } catch (error) {
     loadFailure = error;
     return undefined;

@@ -1,6 +1,6 @@
-import { fileURLToPath } from "node:url";
+import { packagePath } from "../base/package.js";
 
 /** Where the build puts the library that `softverbs run` preloads. It may not have been built. */
 export function preloadPath(): string {
-  return fileURLToPath(new URL("../../build/Release/softverbs-preload.so", import.meta.url));
+  return packagePath("build/Release/softverbs-preload.so");
 }

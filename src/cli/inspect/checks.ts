@@ -1,5 +1,5 @@
 // What `softverbs doctor` looks for, and the cure for each thing that is missing.
-import { fileURLToPath } from "node:url";
+import { packagePath } from "../../base/package.js";
 import { listDevices } from "../../index.js";
 import { hasRxeProvider } from "../../linux/run/preflight.js";
 import { addon } from "../../native/addon.js";
@@ -20,7 +20,7 @@ import {
   tryUdp,
 } from "./trials.js";
 
-const CLI = fileURLToPath(new URL("../main.js", import.meta.url));
+const CLI = packagePath("dist/cli/main.js");
 const WANTED_BUFFER = 4 * 2 ** 20;
 const REBUILD =
   "install a C compiler, make and Python 3, then run `npm rebuild softverbs` (in a clone, `npm run build`)";

@@ -1,5 +1,6 @@
 import { type ChildProcess, fork } from "node:child_process";
 import { once } from "node:events";
+import { packagePath } from "../../base/package.js";
 import type { DeviceOptions } from "../../index.js";
 
 /** The one message of the second process: where it listens, or why it does not. */
@@ -12,7 +13,7 @@ export class OwnPeer implements AsyncDisposable {
   readonly #child: ChildProcess;
 
   constructor(options: DeviceOptions) {
-    this.#child = fork(new URL("own-peer-main.js", import.meta.url), [JSON.stringify(options)], {
+    this.#child = fork(packagePath("dist/cli/perf/own-peer-main.js"), [JSON.stringify(options)], {
       stdio: ["ignore", "ignore", "inherit", "ipc"],
     });
     this.death = once(this.#child, "exit").then(([status, signal]) => {

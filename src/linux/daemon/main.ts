@@ -1,16 +1,13 @@
 // The daemon's process. A run starts it, with its folder as the one argument.
 
-import { createRequire } from "node:module";
 import { leaveProcessGroup } from "../../native/process.js";
 import { UnixSocket } from "../../native/unix-socket.js";
 import { LISTENER_FD } from "./control.js";
+import { Daemon } from "./daemon.js";
 import { DaemonFolder } from "./folder.js";
 
 // Not a session of its own: Linux shares out a core by session, so programs that yield to us would only get it back.
 leaveProcessGroup();
-
-// A run waits for this, and `require` loads a hundred modules a fifth sooner than `import` does.
-const { Daemon }: typeof import("./daemon.js") = createRequire(import.meta.url)("./daemon.js");
 
 const folder = new DaemonFolder(process.argv[2]);
 const daemon = new Daemon(folder, new UnixSocket(LISTENER_FD), () => process.exit());

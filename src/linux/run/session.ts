@@ -1,17 +1,16 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
 import { closeSync, openSync, readFileSync, readlinkSync } from "node:fs";
-import { createRequire } from "node:module";
 import { SocketAddress } from "node:net";
-import { fileURLToPath } from "node:url";
 import { RdmaError } from "../../base/errors.js";
+import { manifest, packagePath } from "../../base/package.js";
 import { UnixSocket } from "../../native/unix-socket.js";
 import { ControlConnection, type RunSettings, type ToDaemon, type ToRun } from "../daemon/control.js";
 import { DaemonFolder } from "../daemon/folder.js";
 import { daemonEnvironment } from "./environment.js";
 
-const DAEMON = fileURLToPath(new URL("../daemon/main.js", import.meta.url));
-const { version } = createRequire(import.meta.url)("../../../package.json");
+const DAEMON = packagePath("dist/linux/daemon/main.js");
+const { version } = manifest;
 
 /** How long to wait for a daemon that may have been stopped, in milliseconds. */
 const JOIN_PATIENCE = 60_000;
