@@ -12,7 +12,7 @@ export default defineConfig({
         test: {
           name: "unit",
           include: ["test/**/*.test.ts"],
-          exclude: ["test/interop/**"],
+          exclude: ["test/interop/**", "test/package/**"],
           execArgv: ["--expose-gc"],
           testTimeout: 60_000,
         },
@@ -25,6 +25,15 @@ export default defineConfig({
           globalSetup: ["test/interop/support/global-setup.ts"],
           testTimeout: 120_000,
           fileParallelism: false,
+        },
+      },
+      {
+        extends: true,
+        test: {
+          name: "package",
+          include: ["test/package/**/*.test.ts"],
+          globalSetup: ["test/package/global-setup.ts"],
+          testTimeout: 600_000,
         },
       },
     ],

@@ -1,10 +1,13 @@
-// Builds the addon, if it is missing or older than its sources.
-import { existsSync } from "node:fs";
+// Compiles the addon and the preload library.
+import fs from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
-import { makeIfStale, report, run } from "./build-steps.js";
+import { inRoot, makeIfStale, report, run } from "./build-steps.js";
 
-const CFLAGS = [process.env.CFLAGS, process.env.CI && "-Werror"].filter(Boolean).join(" ");
+const { CC = "cc", CFLAGS = "", LDFLAGS = "" } = process.env;
+
+const ADDON = "softverbs.node";
+export const PRELOAD = "softverbs-preload.so";
 
 /** Ours in a clone; npm's own where softverbs is installed as a dependency. */
 function findNodeGyp() {
@@ -19,27 +22,37 @@ function findNodeGyp() {
 /** Most installations of Node carry their headers, which saves node-gyp a download. */
 function headerOptions() {
   const prefix = dirname(dirname(process.execPath));
-  return existsSync(join(prefix, "include", "node", "common.gypi")) ? [`--nodedir=${prefix}`] : [];
+  return fs.existsSync(join(prefix, "include", "node", "common.gypi")) ? [`--nodedir=${prefix}`] : [];
 }
 
-function make() {
-  if (process.platform !== "linux") throw new Error("the addon is for Linux only");
+export function compileNative(cflags = CFLAGS) {
   report("compiling the addon");
   const args = [findNodeGyp(), "configure", "build", "--jobs=max", "--loglevel=error", ...headerOptions()];
-  run("the addon did not build; it needs a C and C++ compiler, make and Python 3", process.execPath, args, { CFLAGS });
+  // node-gyp would link with the C++ compiler, which nothing else needs.
+  const env = { CFLAGS: cflags, LINK: CC };
+  run("the addon did not build; it needs a C compiler, make and Python 3", process.execPath, args, env);
 }
 
-try {
-  await makeIfStale({
+/** For a clone, whose prebuilds are copies of the last build and must not outlast it. */
+export function updateNative({ strict }) {
+  const cflags = strict ? `${CFLAGS} -Werror` : CFLAGS;
+  return makeIfStale({
     name: "native",
     inputs: ["binding.gyp", "native"],
-    settings: `${process.platform} ${process.arch} ${CFLAGS}`,
-    output: "build/Release/softverbs.node",
-    make,
+    settings: [process.arch, CC, cflags, LDFLAGS].join("\0"),
+    output: `build/Release/${ADDON}`,
+    make() {
+      fs.rmSync(inRoot("prebuilds"), { recursive: true, force: true });
+      compileNative(cflags);
+    },
   });
-} catch (error) {
-  report(error.message);
-  // The package is of use without the addon, so its installation goes on.
-  if (process.env.npm_lifecycle_event === "install") report("installed without the addon, which RoCE over UDP needs");
-  else process.exitCode = 1;
+}
+
+/** Copies the build into what is packed, under the names by which node-gyp-build chooses. */
+export function stagePrebuilds() {
+  const folder = inRoot("prebuilds", `${process.platform}-${process.arch}`);
+  const libc = process.report.getReport().header.glibcVersionRuntime ? "glibc" : "musl";
+  fs.mkdirSync(folder, { recursive: true });
+  fs.copyFileSync(inRoot("build/Release", ADDON), join(folder, `softverbs.${libc}.node`));
+  fs.copyFileSync(inRoot("build/Release", PRELOAD), join(folder, PRELOAD));
 }

@@ -1,6 +1,10 @@
 // Takes a clone from any state to a working dist/, doing only what is needed.
+// With --prepare, as npm runs it before it packs or installs a clone, it also readies the prebuilds.
 import { existsSync, readFileSync } from "node:fs";
+import { stagePrebuilds, updateNative } from "./build-native.js";
 import { exclusively, inRoot, makeIfStale, report, run } from "./build-steps.js";
+
+const preparing = process.argv.includes("--prepare");
 
 function packagesIn(lockFile) {
   return existsSync(inRoot(lockFile)) ? JSON.parse(readFileSync(inRoot(lockFile), "utf8")).packages : {};
@@ -16,9 +20,10 @@ function dependenciesAreInstalled() {
 function installDependencies() {
   if (dependenciesAreInstalled()) return;
   report("installing dependencies");
-  // Our own install script would wait for the lock that this step holds.
+  // Our own prepare script would wait for the lock that this step holds.
   const args = ["ci", "--ignore-scripts", "--include=dev", "--no-audit", "--no-fund", "--loglevel=error"];
-  run("the dependencies did not install", "npm", args);
+  // npm hands its flags down to its scripts, as in `npm install --global` and `npm pack --dry-run`.
+  run("the dependencies did not install", "npm", [...args, "--no-global", "--no-dry-run"]);
 }
 
 function compile() {
@@ -29,13 +34,24 @@ function compile() {
   runTool("typescript/bin/tsc", "--noCheck");
 }
 
+/** The JavaScript is of use without the addon, so it is built either way. */
+async function buildNative() {
+  if (process.platform !== "linux") return report("skipping the addon, which is for Linux only");
+  try {
+    // A warning fails our CI, but not that of a user who installs from a git URL with a newer compiler.
+    await updateNative({ strict: process.env.CI && !preparing });
+    if (preparing) stagePrebuilds();
+  } catch (error) {
+    report(error.message);
+    if (!preparing) process.exitCode = 1;
+  }
+}
+
 try {
   if (!dependenciesAreInstalled()) await exclusively(installDependencies);
-  await import("./build-native.js");
-  if (!process.exitCode) {
-    const inputs = ["src", "tsconfig.json", "rolldown.config.js", "package-lock.json"];
-    await makeIfStale({ name: "dist", inputs, output: "dist/index.js", make: compile });
-  }
+  await buildNative();
+  const inputs = ["src", "tsconfig.json", "rolldown.config.js", "package-lock.json"];
+  await makeIfStale({ name: "dist", inputs, output: "dist/index.js", make: compile });
 } catch (error) {
   report(error.message);
   process.exitCode = 1;

@@ -82,12 +82,19 @@ export interface Addon {
   udpReceive(fd: number, bytes: Uint8Array, messages: Int32Array, slots: number): number;
 }
 
+const require = createRequire(import.meta.url);
+
 let loadFailure: unknown;
+
+/** What was built on this machine, or else the prebuild for its platform. Throws if there is neither. */
+export function addonPath(): string {
+  return require("node-gyp-build").path(packagePath("."));
+}
 
 function load(): Addon | undefined {
   if (isDisabled("addon")) return undefined;
   try {
-    return createRequire(import.meta.url)("node-gyp-build")(packagePath("."));
+    return require(addonPath());
   } catch (error) {
     loadFailure = error;
     return undefined;
@@ -97,12 +104,18 @@ function load(): Addon | undefined {
 /** Undefined where it is not built, or is switched off. */
 export const addon: Addon | undefined = load();
 
+function whyMissing(): string {
+  if (!loadFailure) return 'is switched off. Take "addon" out of SOFTVERBS_DISABLE';
+  if (process.platform !== "linux") return "is for Linux only. iWARP and the simulator work without it";
+  return (
+    "did not load. With a C compiler, make and Python 3, build it by `npm rebuild softverbs` " +
+    "(in a clone, `npm run build`). iWARP and the simulator work without it"
+  );
+}
+
 /** For a `feature` that has no fallback in JavaScript. */
 export function requireAddon(feature: string): Addon {
   if (addon) return addon;
-  const cure = loadFailure
-    ? "did not load. On Linux, with a C compiler, make and Python 3, build it by `npm rebuild softverbs` " +
-      "(in a clone, `npm run build`)"
-    : 'is switched off. Take "addon" out of SOFTVERBS_DISABLE';
-  throw new RdmaError("ERR_RDMA_NO_ADDON", `${feature} needs the native addon, which ${cure}`, { cause: loadFailure });
+  const message = `${feature} needs the native addon, which ${whyMissing()}`;
+  throw new RdmaError("ERR_RDMA_NO_ADDON", message, { cause: loadFailure });
 }

@@ -1,6 +1,7 @@
-import { packagePath } from "../base/package.js";
+import { dirname, join } from "node:path";
+import { addonPath } from "./addon.js";
 
-/** Where the build puts the library that `softverbs run` preloads. It may not have been built. */
+/** The library that `softverbs run` preloads. It is built with the addon, and lies beside it. */
 export function preloadPath(): string {
-  return packagePath("build/Release/softverbs-preload.so");
+  return join(dirname(addonPath()), "softverbs-preload.so");
 }

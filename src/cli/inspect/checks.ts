@@ -144,6 +144,7 @@ const PROVIDER_CHECKS: readonly Check[] = [
 const RUN_CHECKS: readonly Check[] = [
   {
     name: "preload library",
+    needs: ["addon"],
     attempt() {
       tryLoading(preloadPath());
       return "it loads";

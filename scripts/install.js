@@ -1,0 +1,38 @@
+// npm's install script: compiles the native parts, unless the package has some that load here. It never fails, since
+// iWARP and the simulator work without them.
+import { spawnSync } from "node:child_process";
+import fs from "node:fs";
+import { createRequire } from "node:module";
+import { dirname } from "node:path";
+import { compileNative, PRELOAD } from "./build-native.js";
+import { inRoot, report } from "./build-steps.js";
+
+/** Asks the dynamic loader itself, which alone knows whether this libc is new enough. */
+function binariesLoad() {
+  let addon;
+  try {
+    addon = createRequire(import.meta.url)("node-gyp-build").path(inRoot());
+  } catch {
+    return false;
+  }
+  // By a relative path, since LD_PRELOAD cannot hold a space. A library that it skips shows only on stderr.
+  const env = { ...process.env, LD_PRELOAD: `./${PRELOAD}` };
+  const args = ["--eval", "require(process.argv[1])", addon];
+  const { status, stderr } = spawnSync(process.execPath, args, { cwd: dirname(addon), env });
+  return status === 0 && !stderr.includes(PRELOAD);
+}
+
+function install() {
+  if (process.platform !== "linux") throw new Error("the addon is for Linux only");
+  if (binariesLoad()) return;
+  fs.rmSync(inRoot("build"), { recursive: true, force: true });
+  compileNative();
+}
+
+try {
+  // In a clone, the prepare script follows and builds everything.
+  if (!fs.existsSync(inRoot("src"))) install();
+} catch (error) {
+  report(error.message);
+  report("installed without the addon: iWARP and the simulator work, but RoCE and `softverbs run` do not");
+}
