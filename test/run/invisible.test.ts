@@ -1,9 +1,10 @@
+import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { preloadPath } from "../../src/native/preload.js";
-import { compileC, hasTools, run, scratchFolder, startProgram } from "../support/run.js";
+import { compileC, hasTools, run, SANITIZED, scratchFolder, startProgram } from "../support/run.js";
 
 const PASSED = { status: 0, signal: null, stdout: "passed\n", stderr: "" };
 const RDMA = ["-libverbs", "-lrdmacm", "-pthread"];
@@ -62,14 +63,20 @@ describe.runIf(hasTools("cc", "/usr/include/infiniband/verbs.h", "/usr/include/r
     expect(await run([compileC(source("processes"), [...flags, ...RDMA]), "use_device"])).toEqual(PASSED);
   });
 
-  test.runIf(hasTools("valgrind"))("valgrind finds no error and no leak", async () => {
+  test("AddressSanitizer's runtime may be preloaded, as it is for an interpreter's extensions", async () => {
+    const LD_PRELOAD = execFileSync("cc", ["-print-file-name=libasan.so"], { encoding: "utf8" }).trim();
+    const ASAN_OPTIONS = process.env.ASAN_OPTIONS ?? "detect_leaks=0";
+    expect(await run([processes, "use_device"], { env: { LD_PRELOAD, ASAN_OPTIONS } })).toEqual(PASSED);
+  });
+
+  test.runIf(!SANITIZED && hasTools("valgrind"))("valgrind finds no error and no leak", async () => {
     // libibverbs keeps its devices by pointers into them, which count as possible leaks.
     const leaks = ["--leak-check=full", "--show-leak-kinds=definite", "--errors-for-leak-kinds=definite"];
     const valgrind = ["valgrind", "--quiet", "--error-exitcode=9", ...leaks];
     expect(await run([...valgrind, processes, "use_device"])).toEqual(PASSED);
   });
 
-  test.runIf(hasTools("gdb"))("gdb stops at a breakpoint, and the program carries on", async () => {
+  test.runIf(!SANITIZED && hasTools("gdb"))("gdb stops at a breakpoint, and the program carries on", async () => {
     const steps = ["break close_endpoint", "run", "print self->qp->state", "continue"].flatMap((step) => ["-ex", step]);
     const { stdout } = await run(["gdb", "-nx", "-batch", ...steps, "--args", processes, "use_device"]);
     expect(stdout).toMatch(/= IBV_QPS_RTS\npassed\n.*exited normally/);
@@ -83,7 +90,8 @@ describe.runIf(hasTools("cc", "/usr/include/infiniband/verbs.h", "/usr/include/r
     expect(stdout).toContain("100% tests passed, 0 tests failed out of 8");
   });
 
-  test.runIf(hasTools("ucx_info"))("queues can be mapped after UCX has patched mmap", async () => {
+  // With ASan's allocator, UCX 1.13 crashes in its own uct_ib_md_close.
+  test.runIf(!SANITIZED && hasTools("ucx_info"))("queues can be mapped after UCX has patched mmap", async () => {
     const { stdout } = await run(["ucx_info", "-d"]);
     expect(stdout).toContain("Transport: rc_verbs");
     expect(stdout).not.toContain("ERROR");

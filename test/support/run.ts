@@ -14,6 +14,9 @@ export const USER: { uid?: number; gid?: number } =
     ? NOBODY
     : {};
 
+/** Under `npm run test:sanitized`, where every process has AddressSanitizer's runtime preloaded. */
+export const SANITIZED = process.env.SANITIZED !== undefined;
+
 export interface RunOptions {
   /** Flags of `softverbs run`. */
   readonly flags?: readonly string[];

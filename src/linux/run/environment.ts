@@ -11,6 +11,9 @@ const UNSPEAKABLE = /[\s:$]/;
 /** Without it, AddressSanitizer refuses to start behind any preloaded library. */
 const ASAN_OPTION = "verify_asan_link_order=0";
 
+/** Its mmap calls the one that dlsym finds, which is never ours, so ours must come before it. */
+const ASAN_RUNTIME = /^lib(asan|clang_rt\.asan)\b/;
+
 /** The link stays in the daemon's folder, for whichever run needs it next. */
 function speakablePath(library: string, folder: DaemonFolder): string {
   if (!UNSPEAKABLE.test(library)) return library;
@@ -24,9 +27,10 @@ export function commandEnvironment(folder: DaemonFolder, name: string, run: stri
   const library = preloadPath();
   const { LD_PRELOAD = "", ASAN_OPTIONS = "" } = process.env;
   const others = LD_PRELOAD.split(SEPARATORS).filter((path) => path !== "" && basename(path) !== basename(library));
+  const asan = others.filter((path) => ASAN_RUNTIME.test(basename(path)));
   return {
     ...process.env,
-    LD_PRELOAD: [...others, speakablePath(library, folder)].join(":"),
+    LD_PRELOAD: [...others.filter((path) => !asan.includes(path)), speakablePath(library, folder), ...asan].join(":"),
     ASAN_OPTIONS: ASAN_OPTIONS.includes(ASAN_OPTION)
       ? ASAN_OPTIONS
       : [ASAN_OPTIONS, ASAN_OPTION].filter(Boolean).join(":"),
