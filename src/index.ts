@@ -32,7 +32,8 @@ export { type ExposeOptions, type Exposure, exposeDevice } from "./inspect/expos
 export { type MetricsOptions, registerMetrics } from "./inspect/metrics.js";
 export type { ResourceInfo } from "./inspect/resource-info.js";
 export { listResources, type ResourceQuery } from "./inspect/resources.js";
-export type { FaultCounts, FaultOptions } from "./link/fault-link.js";
+export type { FaultCounts } from "./link/fault-link.js";
+export type { FaultOptions } from "./link/fault-options.js";
 export type { Diagnostic } from "./runtime/diagnostics.js";
 export { Simulator, type SimulatorOptions } from "./runtime/simulator.js";
 export { type DeviceInfo, listDevices } from "./runtime/system-devices.js";

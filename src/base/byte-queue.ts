@@ -1,11 +1,12 @@
-const NOTHING = new Uint8Array(0);
-const EMPTY_VIEW = new DataView(NOTHING.buffer);
+import { NO_BYTES, viewOf } from "./bytes.js";
+
+const EMPTY_VIEW = new DataView(NO_BYTES.buffer);
 
 /** The part of a stream that has come and is not yet used. It holds no memory while it is empty. */
 export class ByteQueue {
   /** The queued bytes lie from `start` to `end`. A push may move them. */
-  bytes = NOTHING;
-  view = EMPTY_VIEW;
+  bytes = NO_BYTES;
+  view: DataView = EMPTY_VIEW;
   start = 0;
   end = 0;
 
@@ -17,7 +18,7 @@ export class ByteQueue {
     if (this.end + piece.length > this.bytes.length) {
       const kept = this.peek();
       this.bytes = Buffer.allocUnsafe(2 * kept.length + piece.length);
-      this.view = new DataView(this.bytes.buffer, this.bytes.byteOffset, this.bytes.length);
+      this.view = viewOf(this.bytes);
       this.bytes.set(kept);
       this.start = 0;
       this.end = kept.length;
@@ -34,7 +35,7 @@ export class ByteQueue {
   drop(length = this.length): void {
     this.start += length;
     if (this.start < this.end) return;
-    this.bytes = NOTHING;
+    this.bytes = NO_BYTES;
     this.view = EMPTY_VIEW;
     this.start = this.end = 0;
   }

@@ -70,3 +70,8 @@ export function isRdmaError<Code extends RdmaErrorCode>(
 export function isRdmaError(error: unknown, code?: RdmaErrorCode): boolean {
   return error instanceof RdmaError && (code === undefined || error.code === code);
 }
+
+/** The `code` of a system call's error, such as "ENOENT". Empty if it has none. */
+export function codeOf(error: unknown): string {
+  return (error as NodeJS.ErrnoException | undefined)?.code ?? "";
+}

@@ -1,4 +1,5 @@
 import { checkSignal } from "../base/arguments.js";
+import { NO_BYTES } from "../base/bytes.js";
 import { WcStatus } from "../core/completion.js";
 import type { Clock } from "../runtime/clock.js";
 import { RwQueue } from "../rw/rw-queue.js";
@@ -25,7 +26,6 @@ const MAX_INLINE_DATA = 256;
 /** Even with a `sendDepth` of 1, a transfer must be able to register, invalidate and chain a SEND on. */
 const SPARE_SLOTS = 3;
 
-const NOTHING = new Uint8Array(0);
 /** Some iWARP NICs treat key 0 specially, even with no bytes. */
 const NOWHERE = new RemoteRegion({ address: 0n, length: 0, rkey: 1 });
 
@@ -134,7 +134,7 @@ export class Channel {
     if (this.#phase !== "open" || this.#qp.closed || this.#qp.device.query().capabilities.acknowledged) return;
     if ((this.sends.completed === 0 && this.sends.idle) || this.#qp.query().maxRdAtomic === 0) return;
     const post: Post = (qp) => qp.postRead(SEND_ID, null, 0, 0, NOWHERE, 0);
-    this.sends.submit(new SingleRequest(NOTHING, false, false, post)).catch(doNothing);
+    this.sends.submit(new SingleRequest(NO_BYTES, false, false, post)).catch(doNothing);
   }
 
   /** Waits for the requests to finish. Only what the peer takes is progress: not what it sends, and not RNR retries. */
@@ -251,7 +251,7 @@ export class Channel {
   /** An empty WRITE needs no key and no receive, and the peer's application never sees it. */
   #probe(): void {
     const post: Post = (qp) => qp.postWrite(SEND_ID, null, 0, 0, NOWHERE, 0);
-    this.sends.submit(new SingleRequest(NOTHING, false, false, post)).catch(doNothing);
+    this.sends.submit(new SingleRequest(NO_BYTES, false, false, post)).catch(doNothing);
   }
 
   #fail(failure: Error): void {

@@ -1,6 +1,6 @@
 import { checkOptionNames, checkSignal, invalidArgument } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
-import { checkPrivateData, RDMA_UDP_QKEY } from "../core/cm.js";
+import { checkPrivateData, NO_PRIVATE_DATA, RDMA_UDP_QKEY } from "../core/cm.js";
 import type { DatagramTarget } from "../verbs/address-handle.js";
 import { CmId, type CmIdEvent } from "../verbs/cm-id.js";
 import { ProtectionDomain } from "../verbs/protection-domain.js";
@@ -10,7 +10,6 @@ import { type AbortOptions, abortable } from "./abort.js";
 import { unreachableError } from "./errors.js";
 import { checkScheme, formatUrl, parseUrl, resolveUrl } from "./url.js";
 
-const NO_DATA = new Uint8Array(0);
 /** Requests are answered as they come, so only one batch of packets ever waits. */
 const BACKLOG = 1024;
 
@@ -51,7 +50,7 @@ export async function publishService(
   const target = parseUrl(url, 0);
   checkOptions("publishService", options);
   if (!(qp instanceof QueuePair) || qp.type !== "ud") throw invalidArgument("qp", "a UD QueuePair", qp?.type ?? qp);
-  const { privateData = NO_DATA, signal } = options;
+  const { privateData = NO_PRIVATE_DATA, signal } = options;
   checkPrivateData("ud", "accept", privateData);
   const answer = Uint8Array.from(privateData);
   if (qp.query().state === "reset") {
@@ -96,7 +95,7 @@ export async function resolveService(
   const target = parseUrl(url, 1);
   checkOptions("resolveService", options);
   if (!(pd instanceof ProtectionDomain)) throw invalidArgument("pd", "a ProtectionDomain", pd);
-  const { privateData = NO_DATA, signal } = options;
+  const { privateData = NO_PRIVATE_DATA, signal } = options;
   const { transport } = pd.device.query();
   checkScheme(target, transport);
   const remote = await resolveUrl(target, pd.device.address, signal);

@@ -14,6 +14,8 @@ export type CmQpType = "rc" | "ud";
 /** The Q_Key that rdma_cm gives to UD QPs and to multicast groups. */
 export const RDMA_UDP_QKEY = 0x01234567;
 
+export const NO_PRIVATE_DATA = new Uint8Array(0);
+
 const { REQ, REP, REJ, SIDR_REQ, SIDR_REP } = CM_LAYOUTS;
 
 const PRIVATE_DATA_LIMITS = {

@@ -1,5 +1,6 @@
 import { checkInteger, checkUint64 } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
+import { hex } from "../base/numbers.js";
 import { requireAddon } from "../native/addon.js";
 import { closeFd, duplicateFd, inspectFile, type MappableFile } from "../native/files.js";
 import { freePages, mapPages } from "../native/pages.js";
@@ -8,7 +9,7 @@ import { type Backing, type Memory, PAGE_SIZE } from "./memory.js";
 
 const NO_FD = -1;
 
-const BACKINGS = { dmaBuf: "dma-buf", sealedMemory: "memfd", memory: "memfd", disk: "file", other: "file" } as const;
+const BACKINGS = { dmaBuf: "dma-buf", sealedMemory: "memfd", memory: "memfd", disk: "file" } as const;
 
 function checkRange(fd: number, size: number, offset: number, length: number | undefined): number {
   checkInteger("offset", offset, 0, Number.MAX_SAFE_INTEGER);
@@ -27,7 +28,7 @@ export function checkPageOffset(offset: number, iova: bigint | undefined): bigin
   if (actual === wanted) return wanted;
   throw new RdmaError(
     "ERR_RDMA_INVALID_ARGUMENT",
-    `iova 0x${iova.toString(16)} lies ${actual} bytes into a page, and offset ${offset} lies ${wanted}; they must agree`,
+    `iova ${hex(iova)} lies ${actual} bytes into a page, and offset ${offset} lies ${wanted}; they must agree`,
   );
 }
 

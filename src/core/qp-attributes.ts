@@ -57,3 +57,12 @@ export const PATIENT_DEFAULTS = {
   maxRdAtomic: 16,
   maxDestRdAtomic: 16,
 } as const;
+
+/** `enum ibv_mtu`. */
+export function mtuCode(mtu: PathMtu): number {
+  return PATH_MTUS.indexOf(mtu) + 1;
+}
+
+export function mtuOfCode(code: number): PathMtu {
+  return PATH_MTUS[code - 1];
+}

@@ -1,5 +1,5 @@
 // QP attributes as Linux and libibverbs name them, with their mask.
-import { PATH_MTUS, type PathMtu, QP_STATES, type QpChange } from "./qp-attributes.js";
+import { mtuCode, QP_STATES, type QpChange } from "./qp-attributes.js";
 
 /** `enum ibv_qp_attr_mask`. */
 export const Mask = {
@@ -13,7 +13,7 @@ export const Mask = {
 } as const;
 
 /** The attributes that are plain numbers on both sides: our name, the kernel's, and the mask bit. */
-export const NUMBERS = [
+export const NUMERIC_ATTRIBUTES = [
   ["access", "qp_access_flags", 1 << 3],
   ["pkeyIndex", "pkey_index", 1 << 4],
   ["port", "port_num", 1 << 5],
@@ -29,17 +29,10 @@ export const NUMBERS = [
   ["destQpNum", "dest_qp_num", 1 << 20],
 ] as const;
 
-export const HOP_LIMIT = 64;
-
-/** `enum ibv_mtu`. */
-export function mtuCode(mtu: PathMtu): number {
-  return PATH_MTUS.indexOf(mtu) + 1;
-}
-
 export interface MaskedAttributes {
   readonly mask: number;
   /** Members that all the QP structs have. The route is left to the caller. */
-  readonly members: Partial<Record<(typeof NUMBERS)[number][1] | "qp_state" | "path_mtu", number>>;
+  readonly members: Partial<Record<(typeof NUMERIC_ATTRIBUTES)[number][1] | "qp_state" | "path_mtu", number>>;
 }
 
 export function maskChange(change: QpChange): MaskedAttributes {
@@ -49,7 +42,7 @@ export function maskChange(change: QpChange): MaskedAttributes {
     path_mtu: pathMtu && mtuCode(pathMtu),
   };
   let mask = (state ? Mask.state : 0) | (pathMtu ? Mask.pathMtu : 0) | (route ? Mask.route : 0);
-  for (const [ours, theirs, bit] of NUMBERS) {
+  for (const [ours, theirs, bit] of NUMERIC_ATTRIBUTES) {
     members[theirs] = change[ours];
     if (change[ours] !== undefined) mask |= bit;
   }

@@ -1,5 +1,6 @@
 import { checkUint64 } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
+import { hex } from "../base/numbers.js";
 import type { Random } from "../base/random.js";
 import { Access, impliedRights } from "./access.js";
 import { Grant } from "./key-table.js";
@@ -19,7 +20,7 @@ export function checkRegistration(length: number, rights: number, iova: bigint):
     throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", "remoteWrite and remoteAtomic need localWrite too");
   }
   if (checkUint64("iova", iova) + BigInt(length) > 2n ** 64n) {
-    throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `${length} bytes at iova 0x${iova.toString(16)} pass 2 ** 64`);
+    throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `${length} bytes at iova ${hex(iova)} pass 2 ** 64`);
   }
 }
 

@@ -3,6 +3,7 @@ import { RdmaError } from "../base/errors.js";
 import type { IpAddress } from "../wire/ip-address.js";
 import type { Cause } from "./causes.js";
 import { type Completion, type ErrorStatus, type Failure, WcOpcode, WcStatus } from "./completion.js";
+import { consequencesOf } from "./consequences.js";
 import { Purpose } from "./dma.js";
 import type { AsyncEventType } from "./events.js";
 import type { Accessor, Window } from "./key-table.js";
@@ -10,7 +11,6 @@ import type { ProviderQp, ProviderQpOptions } from "./provider.js";
 import type { QpAttributes, QpChange, QpState, QpType } from "./qp-attributes.js";
 import { checkTransition } from "./qp-transitions.js";
 import type { QpCapacity, WorkQueue, WorkQueues } from "./queues.js";
-import { consequencesOf } from "./refusals.js";
 import { Resource } from "./resource.js";
 import type { SoftCq } from "./soft-cq.js";
 import type { SoftDevice } from "./soft-device.js";
@@ -198,10 +198,6 @@ export abstract class SoftQp extends Resource implements ProviderQp {
     const atLeast = offset + length;
     if (atLeast > receive.length) return { kind: "receiveTooSmall", capacity: receive.length, atLeast };
     return this.#device.dma.moveList(this.receiver, Purpose.scatter, receive, offset, length, bytes, at);
-  }
-
-  get holdsReceive(): boolean {
-    return this.#holdsReceive;
   }
 
   /** Ends the claimed receive. */

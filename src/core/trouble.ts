@@ -1,6 +1,7 @@
 import type { Cause } from "./causes.js";
 import type { ErrorStatus } from "./completion.js";
-import { explain, STATUS_NAMES } from "./explain.js";
+import { STATUS_NAMES } from "./completion-error.js";
+import { explain } from "./explain.js";
 import type { Resource } from "./resource.js";
 
 /** Something that went wrong on a device, for whoever watches it. Flushed requests are left out: they only follow. */

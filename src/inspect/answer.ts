@@ -3,6 +3,7 @@ import type { Socket } from "node:net";
 import { pipeline } from "node:stream/promises";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { invalidArgument } from "../base/arguments.js";
+import { hex } from "../base/numbers.js";
 import type { Provider } from "../core/provider.js";
 import { checkQuery, type ResourceQuery, search } from "./resources.js";
 import type { Audience, InspectedDevice } from "./sockets.js";
@@ -40,7 +41,7 @@ function* rowsFor(request: Request, provider: Provider, audience: Audience): Gen
 }
 
 function toLine(row: object | null): string {
-  return `${JSON.stringify(row, (_, value) => (typeof value === "bigint" ? `0x${value.toString(16)}` : value))}\n`;
+  return `${JSON.stringify(row, (_, value) => (typeof value === "bigint" ? hex(value) : value))}\n`;
 }
 
 async function* inPieces(first: object, rows: Iterable<object | undefined>): AsyncGenerator<string> {

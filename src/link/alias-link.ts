@@ -1,7 +1,8 @@
 import { NEVER } from "../base/timers.js";
 import type { IpAddress } from "../wire/ip-address.js";
+import { isAmong } from "../wire/ip-address.js";
 import type { PacketBatch } from "../wire/packet-batch.js";
-import { isAmong, relist } from "./batches.js";
+import { relist } from "./batches.js";
 import type { Link, LinkInfo } from "./link.js";
 
 /** Hears of a packet that had no way out, and has been dropped. */

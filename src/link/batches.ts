@@ -1,13 +1,7 @@
-import type { IpAddress } from "../wire/ip-address.js";
 import type { PacketBatch } from "../wire/packet-batch.js";
 
 /** No link hands over more packets than this at once. */
 export const MAX_BATCH_PACKETS = 4096;
-
-export function isAmong(address: IpAddress, addresses: readonly IpAddress[]): boolean {
-  for (let i = 0; i < addresses.length; i++) if (addresses[i].equals(address)) return true;
-  return false;
-}
 
 /** Where the run of packets ends that have the same two addresses as packet `first`. */
 export function endOfRoute(batch: PacketBatch, first: number): number {

@@ -1,8 +1,8 @@
 import { DAMAGED, recoverIpv4Ids } from "../wire/icrc.js";
 import type { IpAddress } from "../wire/ip-address.js";
+import { isAmong } from "../wire/ip-address.js";
 import type { PacketBatch } from "../wire/packet-batch.js";
 import { pcapRecords } from "../wire/pcap.js";
-import { isAmong } from "./batches.js";
 import type { CaptureWriter } from "./capture-writer.js";
 import type { Link, LinkInfo } from "./link.js";
 

@@ -1,28 +1,13 @@
-import { checkInteger, checkOptionNames, invalidArgument } from "../base/arguments.js";
 import { type Random, seededRandom } from "../base/random.js";
 import { NEVER } from "../base/timers.js";
 import { BTH_VARIANT_BYTE } from "../wire/icrc.js";
 import type { IpAddress } from "../wire/ip-address.js";
+import { isAmong } from "../wire/ip-address.js";
 import type { PacketBatch } from "../wire/packet-batch.js";
-import { isAmong, relist } from "./batches.js";
+import { relist } from "./batches.js";
+import { checkFaults, type FaultOptions, NO_FAULTS } from "./fault-options.js";
 import type { Link, LinkInfo } from "./link.js";
 import { PacketQueue } from "./packet-queue.js";
-
-/** What may befall each packet, sent or received. All but `delay` and `seed` are probabilities, from 0 to 1. */
-export interface FaultOptions {
-  readonly drop?: number;
-  readonly duplicate?: number;
-  /** The packet is overtaken by the next, or goes on after a millisecond if none comes. */
-  readonly reorder?: number;
-  /** One bit is flipped, which the ICRC check always catches. */
-  readonly corrupt?: number;
-  /** In milliseconds. */
-  readonly delay?: number;
-  /** The same seed and the same traffic give the same faults. */
-  readonly seed?: number;
-}
-
-type Faults = Required<Omit<FaultOptions, "seed">>;
 
 /** How many packets met each fault. */
 export interface FaultCounts {
@@ -39,10 +24,7 @@ export type Direction = "send" | "receive";
 export type Fault = "drop" | "duplicate" | "reorder" | "corrupt" | { readonly delay: number };
 
 /** Chooses a fault for one packet, or with undefined leaves it to later rules and to chance. */
-export type FaultRule = (batch: PacketBatch, index: number, direction: Direction) => Fault | undefined;
-
-export const CHANCES = ["drop", "duplicate", "reorder", "corrupt"] as const;
-const NO_FAULTS: Faults = { drop: 0, duplicate: 0, reorder: 0, corrupt: 0, delay: 0 };
+export type FaultChooser = (batch: PacketBatch, index: number, direction: Direction) => Fault | undefined;
 
 /** How many milliseconds a reordered packet waits to be overtaken. */
 const REORDER_PATIENCE = 1;
@@ -54,7 +36,6 @@ const MAX_BATCHES_DROPPED = 16;
 class Lane {
   readonly delayed = new PacketQueue(MAX_HELD_BYTES);
   readonly awaitingOvertaker = new PacketQueue(MAX_HELD_BYTES);
-  faults = NO_FAULTS;
 
   constructor(readonly direction: Direction) {}
 
@@ -80,44 +61,24 @@ export class FaultLink implements Link {
   readonly #inner: Link;
   readonly #outbound = new Lane("send");
   readonly #inbound = new Lane("receive");
-  #rules: readonly { readonly choose: FaultRule }[] = [];
+  #rules: readonly { readonly choose: FaultChooser }[] = [];
   #random: Random;
-  #faults: FaultOptions = Object.freeze({});
+  #faults = NO_FAULTS;
   #now = 0;
-  #directions: "send" | "both" = "both";
 
   constructor(inner: Link, random: Random) {
     this.#inner = inner;
     this.#random = random;
   }
 
-  get faults(): FaultOptions {
-    return this.#faults;
-  }
-
+  /** Replaces the random faults. */
   set faults(faults: FaultOptions) {
-    this.#outbound.faults = checkFaults(faults);
+    this.#faults = checkFaults(faults);
     if (faults.seed !== undefined) this.#random = seededRandom(faults.seed);
-    this.#faults = Object.freeze({ ...faults });
-    this.directions = this.#directions;
-  }
-
-  /** Where `faults` apply. Rules are told the direction, and always see both. */
-  get directions(): "send" | "both" {
-    return this.#directions;
-  }
-
-  set directions(directions: "send" | "both") {
-    if (directions !== "send" && directions !== "both") {
-      throw invalidArgument("directions", '"send" or "both"', directions);
-    }
-    this.#directions = directions;
-    this.#inbound.faults = directions === "both" ? this.#outbound.faults : NO_FAULTS;
   }
 
   /** Every rule is asked, and the first answer holds. Returns the function that removes this one. */
-  addRule(choose: FaultRule): () => void {
-    if (typeof choose !== "function") throw invalidArgument("a fault rule", "a function", choose);
+  addRule(choose: FaultChooser): () => void {
     const rule = { choose };
     this.#rules = [...this.#rules, rule];
     return () => {
@@ -187,7 +148,7 @@ export class FaultLink implements Link {
 
   /** Leaves in the batch only the packets that go on at once. */
   #impair(batch: PacketBatch, lane: Lane, now: number): void {
-    const isIdle = lane.faults === NO_FAULTS && this.#rules.length === 0 && lane.deadline === NEVER;
+    const isIdle = this.#faults === NO_FAULTS && this.#rules.length === 0 && lane.deadline === NEVER;
     if (isIdle && !this.down) return;
     let kept = 0;
     if (this.down) this.counts.dropped += batch.count;
@@ -199,7 +160,7 @@ export class FaultLink implements Link {
   #passes(batch: PacketBatch, index: number, lane: Lane, now: number): boolean {
     // A packet from the device to itself had its turn when it was sent.
     if (lane === this.#inbound && isAmong(batch.source[index], this.info.addresses)) return true;
-    const { faults } = lane;
+    const faults = this.#faults;
     const chosen = this.#askRules(batch, index, lane.direction);
     const extraDelay = typeof chosen === "object" ? chosen.delay : 0;
     const due = now + faults.delay + extraDelay;
@@ -257,25 +218,4 @@ export class FaultLink implements Link {
     batch.bytes[batch.offset[index] + (byte < BTH_VARIANT_BYTE ? byte : byte + 1)] ^= 1 << (bit & 7);
     this.counts.corrupted++;
   }
-}
-
-export function checkDelay(delay: number): number {
-  if (Number.isFinite(delay) && delay >= 0) return delay;
-  throw invalidArgument("delay", "0 or more milliseconds", delay);
-}
-
-/** Fills in those that are left out. */
-export function checkFaults(faults: FaultOptions): Faults {
-  checkOptionNames("faults", faults, [...Object.keys(NO_FAULTS), "seed"]);
-  if (faults.seed !== undefined) checkInteger("seed", faults.seed, -(2 ** 31), 2 ** 32 - 1);
-  const { drop = 0, duplicate = 0, reorder = 0, corrupt = 0, delay = 0 } = faults;
-  const complete = { drop, duplicate, reorder, corrupt, delay };
-  for (const name of CHANCES) {
-    const chance = complete[name];
-    if (!Number.isFinite(chance) || chance < 0 || chance > 1) {
-      throw invalidArgument(name, "a probability from 0 to 1", chance);
-    }
-  }
-  checkDelay(delay);
-  return Object.values(complete).some(Boolean) ? complete : NO_FAULTS;
 }

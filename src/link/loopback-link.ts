@@ -1,6 +1,7 @@
 import type { IpAddress } from "../wire/ip-address.js";
+import { isAmong } from "../wire/ip-address.js";
 import type { PacketBatch } from "../wire/packet-batch.js";
-import { endOfRoute, isAmong, relist } from "./batches.js";
+import { endOfRoute, relist } from "./batches.js";
 import type { Link, LinkInfo } from "./link.js";
 import { PacketQueue } from "./packet-queue.js";
 

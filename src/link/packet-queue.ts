@@ -1,3 +1,4 @@
+import { ceilPowerOfTwo } from "../base/numbers.js";
 import { NEVER } from "../base/timers.js";
 import { copyPieces } from "../native/copy.js";
 import { PacketBatch } from "../wire/packet-batch.js";
@@ -15,10 +16,6 @@ const pieces = new Float64Array(3 * MAX_BATCH_PACKETS);
 class Parcel extends PacketBatch {
   due = 0;
   cost = 0;
-}
-
-function roundUpToPowerOfTwo(value: number, least: number): number {
-  return value <= least ? least : 2 ** (32 - Math.clz32(value - 1));
 }
 
 /**
@@ -104,8 +101,8 @@ export class PacketQueue {
     if (spare) this.#spareBytes -= spare.bytes.length;
     if (spare?.hasRoom(packets, bytes)) return spare;
     return new Parcel(
-      roundUpToPowerOfTwo(bytes, spare?.bytes.length ?? SMALLEST_PARCEL_BYTES),
-      roundUpToPowerOfTwo(packets, spare?.capacity ?? SMALLEST_PARCEL_PACKETS),
+      ceilPowerOfTwo(Math.max(bytes, spare?.bytes.length ?? SMALLEST_PARCEL_BYTES)),
+      ceilPowerOfTwo(Math.max(packets, spare?.capacity ?? SMALLEST_PARCEL_PACKETS)),
     );
   }
 

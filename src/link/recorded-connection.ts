@@ -1,4 +1,5 @@
 import { ByteQueue } from "../base/byte-queue.js";
+import { NO_BYTES } from "../base/bytes.js";
 import { fpduSize, LENGTH_SIZE } from "../wire/fpdu.js";
 import type { Endpoint } from "../wire/ip-address.js";
 import { MPA_HEADER_SIZE, type MpaFrameKind, mpaFrameSize, startsMpaFrame } from "../wire/mpa.js";
@@ -6,8 +7,6 @@ import { MAX_TCP_PAYLOAD, TcpFlag, type TcpSegment } from "../wire/tcp.js";
 
 /** The end that connected, or the one that accepted. */
 export type Side = 0 | 1;
-
-const NO_PAYLOAD = new Uint8Array(0);
 
 /** What one end sends. */
 class Direction {
@@ -103,7 +102,7 @@ export class RecordedConnection {
     }
   }
 
-  #send(side: Side, flags: number, payload: Uint8Array = NO_PAYLOAD): void {
+  #send(side: Side, flags: number, payload: Uint8Array = NO_BYTES): void {
     const own = this.#directions[side];
     const peer = this.#directions[1 - side];
     this.record({

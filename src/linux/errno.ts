@@ -1,5 +1,5 @@
 import { constants } from "node:os";
-import { isRdmaError, type RdmaErrorCode } from "../base/errors.js";
+import { codeOf, isRdmaError, type RdmaErrorCode } from "../base/errors.js";
 
 export type ErrnoName = keyof typeof constants.errno;
 
@@ -22,5 +22,5 @@ const ERRNO_OF_CODE: Partial<Record<RdmaErrorCode, ErrnoName>> = {
 /** The errno that stands for an error of ours or of a system call. Undefined for anything else, which is a bug. */
 export function errnoOf(error: unknown): number | undefined {
   if (isRdmaError(error)) return constants.errno[ERRNO_OF_CODE[error.code] ?? "EINVAL"];
-  return constants.errno[(error as NodeJS.ErrnoException | undefined)?.code as ErrnoName];
+  return constants.errno[codeOf(error) as ErrnoName];
 }

@@ -1,13 +1,19 @@
 // Between our QP attributes and the kernel's, with their mask.
 import { checkInteger } from "../base/arguments.js";
+import { viewOf } from "../base/bytes.js";
 import { RdmaError } from "../base/errors.js";
-import { PATH_MTUS, QP_STATES, type QpChange, type QpState, type Route } from "../core/qp-attributes.js";
-import { HOP_LIMIT, Mask, type MaskedAttributes, maskChange, NUMBERS } from "../core/qp-mask.js";
+import { hex } from "../base/numbers.js";
+import { mtuOfCode, PATH_MTUS, QP_STATES, type QpChange, type QpState, type Route } from "../core/qp-attributes.js";
+import { Mask, type MaskedAttributes, maskChange, NUMERIC_ATTRIBUTES } from "../core/qp-mask.js";
 import { IpAddress } from "../wire/ip-address.js";
-import { type Initializer, type ValueOf, viewOf } from "./struct.js";
+import { HOP_LIMIT } from "../wire/ip-header.js";
+import type { Initializer, ValueOf } from "./struct.js";
 import type { ModifyQp, QpDest } from "./uapi/verbs.js";
 
-const KNOWN_BITS = [...Object.values(Mask), ...NUMBERS.map(([, , bit]) => bit)].reduce((all, bit) => all | bit, 0);
+const KNOWN_BITS = [...Object.values(Mask), ...NUMERIC_ATTRIBUTES.map(([, , bit]) => bit)].reduce(
+  (all, bit) => all | bit,
+  0,
+);
 
 type Destination = Pick<ValueOf<typeof QpDest>, "dgid" | "sgid_index" | "is_global" | "port_num">;
 
@@ -34,18 +40,17 @@ export function routeToKernel(
 export function changeFromKernel(command: ValueOf<typeof ModifyQp>, gids: readonly IpAddress[]): QpChange {
   const mask = command.attr_mask;
   if (mask & ~KNOWN_BITS) {
-    const message = `attr_mask 0x${(mask & ~KNOWN_BITS).toString(16)} asks for an alternate path, a resize or a rate limit`;
+    const message = `attr_mask ${hex(mask & ~KNOWN_BITS)} asks for an alternate path, a resize or a rate limit`;
     throw new RdmaError("ERR_RDMA_NOT_SUPPORTED", `${message}, which this device does not have`);
   }
   const stateOf = (code: number): QpState => QP_STATES[checkInteger("qp_state", code, 0, QP_STATES.length - 1)];
   const change: QpChange = {};
-  for (const [ours, theirs, bit] of NUMBERS) if (mask & bit) change[ours] = command[theirs];
+  for (const [ours, theirs, bit] of NUMERIC_ATTRIBUTES) if (mask & bit) change[ours] = command[theirs];
   if (mask & Mask.state) change.state = stateOf(command.qp_state);
   if (mask & Mask.currentState) change.currentState = stateOf(command.cur_qp_state);
   if (mask & Mask.notifyDrained) change.notifyDrained = command.en_sqd_async_notify !== 0;
   if (mask & Mask.route) change.route = routeFromKernel(command.dest, gids);
-  if (mask & Mask.pathMtu)
-    change.pathMtu = PATH_MTUS[checkInteger("path_mtu", command.path_mtu, 1, PATH_MTUS.length) - 1];
+  if (mask & Mask.pathMtu) change.pathMtu = mtuOfCode(checkInteger("path_mtu", command.path_mtu, 1, PATH_MTUS.length));
   return change;
 }
 

@@ -1,5 +1,6 @@
 // C structs as data. Members keep their C names, so that a test can ask the C compiler about each of them.
 import { endianness } from "node:os";
+import { viewOf } from "../base/bytes.js";
 
 export const HOST_IS_LITTLE_ENDIAN = endianness() === "LE";
 
@@ -70,10 +71,6 @@ export function bytes(size: number, alignment = 1): CType<Uint8Array> {
 /** Several members of one type, to be spread into a struct. */
 export function each<Type, const Name extends string>(type: Type, ...names: Name[]): Record<Name, Type> {
   return Object.fromEntries(names.map((name) => [name, type])) as Record<Name, Type>;
-}
-
-export function viewOf(array: Uint8Array): DataView {
-  return new DataView(array.buffer, array.byteOffset, array.byteLength);
 }
 
 function roundUp(value: number, multiple: number): number {

@@ -1,3 +1,4 @@
+import { viewOf } from "../base/bytes.js";
 import { addon, type Crc32Ranges } from "./addon.js";
 import { CRC32_FAST_PATH } from "./crc32.js";
 
@@ -24,7 +25,7 @@ function shareOf(word: number, following: number): number {
 }
 
 function crc32cRangesBySlicing(bytes: Uint8Array, ranges: Int32Array, count: number): void {
-  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  const view = viewOf(bytes);
   for (let row = 0; row < 3 * count; row += 3) {
     let at = ranges[row];
     const end = at + ranges[row + 1];

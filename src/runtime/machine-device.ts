@@ -4,14 +4,15 @@ import { isRdmaError, RdmaError } from "../base/errors.js";
 import { secureRandom } from "../base/random.js";
 import type { Context, Resource } from "../core/resource.js";
 import { AliasLink } from "../link/alias-link.js";
-import { type Direction, FaultLink, type FaultOptions } from "../link/fault-link.js";
+import { type Direction, FaultLink } from "../link/fault-link.js";
+import type { FaultOptions } from "../link/fault-options.js";
 import { localAddresses } from "../link/local-address.js";
 import { LoopbackLink } from "../link/loopback-link.js";
 import { TapLink } from "../link/tap-link.js";
 import { UdpLink } from "../link/udp-link.js";
 import type { RoceDevice } from "../providers/roce/device.js";
 import { PacketOwners } from "../providers/roce/packet-owners.js";
-import { IpAddress } from "../wire/ip-address.js";
+import { IpAddress, isAmong } from "../wire/ip-address.js";
 import type { PacketBatch } from "../wire/packet-batch.js";
 import { captureToFile } from "./capture-file.js";
 import { RealClock } from "./clock.js";
@@ -94,7 +95,7 @@ export class MachineDevice {
 
   checkReaches(destination: IpAddress): void {
     const { addresses } = this.provider;
-    const staysHere = destination.isUnspecified || addresses.some((own) => own.equals(destination));
+    const staysHere = destination.isUnspecified || isAmong(destination, addresses);
     if (staysHere || destination.isMulticast || this.#aliases.canLeave(addresses[0], destination)) return;
     throw new RdmaError("ERR_RDMA_UNREACHABLE", outOfReach(destination));
   }

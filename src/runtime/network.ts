@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { quote } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
 import type { Random } from "../base/random.js";
-import { checkFaults, type FaultOptions } from "../link/fault-link.js";
+import { checkFaults, type FaultOptions } from "../link/fault-options.js";
 import type { IpAddress } from "../wire/ip-address.js";
 import type { Clock } from "./clock.js";
 import type { Driver } from "./driver.js";

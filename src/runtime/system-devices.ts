@@ -2,13 +2,13 @@
 import { readFileSync } from "node:fs";
 import { quote } from "../base/arguments.js";
 import { COUNTER_NAMES, type Counters, createCounters } from "../base/counters.js";
-import { RdmaError } from "../base/errors.js";
+import { codeOf, RdmaError } from "../base/errors.js";
 import type { Transport } from "../core/provider.js";
+import { PortState } from "../core/verbs-enums.js";
 import { sourceAddressFor } from "../native/interfaces.js";
 import { batch } from "../providers/system/batch.js";
-import { PORT_ACTIVE } from "../providers/system/constants.js";
 import { SystemDevice } from "../providers/system/device.js";
-import { attempt, errnoOf } from "../providers/system/library.js";
+import { attempt } from "../providers/system/library.js";
 import { SystemProvider } from "../providers/system/provider.js";
 import { survey } from "../providers/system/survey.js";
 import { IpAddress } from "../wire/ip-address.js";
@@ -43,7 +43,7 @@ function deviceNames(): string[] {
       return library.deviceNames();
     } catch (error) {
       // The kernel has no RDMA support, or has not loaded it.
-      if (errnoOf(error) === "ENOSYS") return [];
+      if (codeOf(error) === "ENOSYS") return [];
       throw error;
     }
   });
@@ -62,7 +62,7 @@ export async function listDevices(): Promise<DeviceInfo[]> {
       try {
         const { transport, nodeGuid, port, locals } = survey(name, context);
         const addresses = locals.map(({ address }) => String(address));
-        return { name, transport, nodeGuid, state: port.state === PORT_ACTIVE ? "active" : "down", addresses };
+        return { name, transport, nodeGuid, state: port.state === PortState.active ? "active" : "down", addresses };
       } finally {
         library.destroy(context);
       }

@@ -1,4 +1,5 @@
 import { invalidArgument } from "../base/arguments.js";
+import { viewOf } from "../base/bytes.js";
 import type { ProviderAh } from "../core/provider.js";
 import { addressesInGrh, GRH_LENGTH } from "../wire/grh.js";
 import { Closeable } from "./closeable.js";
@@ -31,6 +32,6 @@ export interface DatagramTarget {
 /** Reads the addresses in the GRH, which fills the first `GRH_LENGTH` bytes of every UD receive. */
 export function readGrh(bytes: Uint8Array): { source: string; destination: string } {
   if (!(bytes?.length >= GRH_LENGTH)) throw invalidArgument("A GRH", `at least ${GRH_LENGTH} bytes`, bytes);
-  const { source, destination } = addressesInGrh(new DataView(bytes.buffer, bytes.byteOffset));
+  const { source, destination } = addressesInGrh(viewOf(bytes));
   return { source: String(source), destination: String(destination) };
 }

@@ -5,6 +5,7 @@ import {
   datagramParameters,
   type Endpoint,
   type MpaOptions,
+  NO_PRIVATE_DATA,
   type PortSpace,
   type ProviderCmId,
 } from "../core/cm.js";
@@ -27,8 +28,6 @@ export interface HandshakeOptions {
   readonly retryCount?: number;
   readonly mpa?: MpaOptions;
 }
-
-const NO_DATA = new Uint8Array(0);
 
 /** An `rdma_cm_id` as librdmacm offers it: it takes a QP through its states as the handshake goes. */
 export class CmId extends Closeable {
@@ -77,7 +76,7 @@ export class CmId extends Closeable {
   }
 
   get peerPrivateData(): Uint8Array {
-    return this.#peer?.privateData ?? NO_DATA;
+    return this.#peer?.privateData ?? NO_PRIVATE_DATA;
   }
 
   async listen(local: Endpoint, backlog: number): Promise<void> {
@@ -121,7 +120,7 @@ export class CmId extends Closeable {
     this.resource.accept({ ...datagramParameters(privateData, qp.qpNum), qkey: qp.query().qkey });
   }
 
-  reject(privateData: Uint8Array = NO_DATA): void {
+  reject(privateData: Uint8Array = NO_PRIVATE_DATA): void {
     this.resource.reject(privateData);
   }
 
@@ -139,7 +138,7 @@ export class CmId extends Closeable {
     return this.#qp as QueuePair;
   }
 
-  #offer({ privateData = NO_DATA, ackTimeout, retryCount, mpa }: HandshakeOptions): ConnectParameters {
+  #offer({ privateData = NO_PRIVATE_DATA, ackTimeout, retryCount, mpa }: HandshakeOptions): ConnectParameters {
     this.#earlyRetry = ackTimeout === undefined && retryCount === undefined;
     this.resource.setAckTimeout(ackTimeout ?? PATIENT_DEFAULTS.timeout);
     const depth = Math.min(PATIENT_DEFAULTS.maxRdAtomic, this.#attachedQp.device.query().maxRdAtomic);

@@ -1,7 +1,7 @@
 import { checkLimit, invalidArgument } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
 import { Completion, WcFlags, type WcOpcode, WcStatus } from "../core/completion.js";
-import { completionError } from "../core/explain.js";
+import { completionError } from "../core/completion-error.js";
 import { LIMITS } from "../core/limits.js";
 import { joinWords } from "../core/segment.js";
 

@@ -7,7 +7,7 @@ import type { AsyncEvent, AsyncEventType } from "../core/events.js";
 import { explain } from "../core/explain.js";
 import type { DeviceAttributes, PortAttributes, Provider, Transport } from "../core/provider.js";
 import { Context } from "../core/resource.js";
-import { checkFaults, type FaultOptions } from "../link/fault-link.js";
+import { checkFaults, type FaultOptions } from "../link/fault-options.js";
 import type { Clock } from "../runtime/clock.js";
 import { hostNetworks } from "../runtime/host-network.js";
 import type { Lease } from "../runtime/lease.js";

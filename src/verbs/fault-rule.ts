@@ -1,5 +1,6 @@
 import { checkInteger, checkOptionNames, invalidArgument } from "../base/arguments.js";
-import { CHANCES, checkDelay, type Direction, type Fault, type FaultLink } from "../link/fault-link.js";
+import type { Direction, Fault, FaultLink } from "../link/fault-link.js";
+import { CHANCES, checkDelay } from "../link/fault-options.js";
 import { type Family, Header, OPCODES } from "../wire/opcodes.js";
 import { Packet } from "../wire/packet.js";
 import type { PacketBatch } from "../wire/packet-batch.js";

@@ -1,4 +1,5 @@
 import { checkInteger, checkUint64, invalidArgument } from "../base/arguments.js";
+import { viewOf } from "../base/bytes.js";
 import { RdmaError } from "../base/errors.js";
 import { Segment } from "../core/segment.js";
 
@@ -41,7 +42,7 @@ export class RemoteRegion {
     if (!(bytes?.length >= RemoteRegion.BYTE_LENGTH)) {
       throw invalidArgument("A remote region", `at least ${RemoteRegion.BYTE_LENGTH} bytes`, bytes);
     }
-    const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+    const view = viewOf(bytes);
     const length = Number(view.getBigUint64(12));
     return new RemoteRegion({ address: view.getBigUint64(0), rkey: view.getUint32(8), length });
   }

@@ -1,19 +1,24 @@
-/** The RDMA IP CM service (IBTA annex A11): how IP addresses and ports travel in a REQ or a SIDR REQ. */
+// The RDMA IP CM service (IBTA annex A11): how IP addresses and ports travel in a REQ or a SIDR REQ.
+
 import { bytes, gid, readFields, uint, writeFields } from "./cm-layout.js";
 import { IpAddress } from "./ip-address.js";
 
 /** `rdma_port_space`: the bits of a service ID above the port. */
-const PORT_SPACES = { tcp: 0x0106n, udp: 0x0111n, ib: 0x013fn } as const;
+export const PortSpaceCode = { tcp: 0x0106, udp: 0x0111, ib: 0x013f } as const;
 
-export type PortSpace = keyof typeof PORT_SPACES;
+export type PortSpace = keyof typeof PortSpaceCode;
+
+export function portSpaceOf(code: number): PortSpace | undefined {
+  return (Object.keys(PortSpaceCode) as PortSpace[]).find((name) => PortSpaceCode[name] === code);
+}
 
 export function toServiceId(portSpace: PortSpace, port: number): bigint {
-  return (PORT_SPACES[portSpace] << 16n) | BigInt(port);
+  return (BigInt(PortSpaceCode[portSpace]) << 16n) | BigInt(port);
 }
 
 /** Gives undefined for a service outside the port spaces. */
 export function fromServiceId(serviceId: bigint): { portSpace: PortSpace; port: number } | undefined {
-  const portSpace = (Object.keys(PORT_SPACES) as PortSpace[]).find((name) => PORT_SPACES[name] === serviceId >> 16n);
+  const portSpace = portSpaceOf(Number(serviceId >> 16n));
   return portSpace && { portSpace, port: Number(serviceId & 0xffffn) };
 }
 

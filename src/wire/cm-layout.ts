@@ -1,3 +1,4 @@
+import { viewOf } from "../base/bytes.js";
 import { IpAddress } from "./ip-address.js";
 
 /** How one field is kept in a message. */
@@ -37,10 +38,6 @@ export function gid(byte: number): Field<IpAddress> {
 export function bytes(byte: number, length: number): Field<Uint8Array> & { readonly length: number } {
   const window = (view: DataView): Uint8Array => new Uint8Array(view.buffer, view.byteOffset + byte, length);
   return { length, read: (view) => window(view).slice(), write: (view, value) => window(view).set(value) };
-}
-
-function viewOf(message: Uint8Array): DataView {
-  return new DataView(message.buffer, message.byteOffset, message.byteLength);
 }
 
 export function readFields<Of extends Layout>(layout: Of, message: Uint8Array): Fields<Of> {

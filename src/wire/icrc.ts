@@ -4,6 +4,7 @@ import { crc32Ranges } from "../native/crc32.js";
 import { BYTE_BACKWARD, BYTE_FORWARD, CrcShifter, shortCrc32 } from "./crc32.js";
 import type { IpAddress } from "./ip-address.js";
 import { IPV4_HEADER_SIZE, Ipv4Field, Ipv6Field, UDP_CHECKSUM, UDP_HEADER_SIZE, writeIpAndUdp } from "./ip-header.js";
+import { ICRC_LENGTH, MIN_PACKET_LENGTH } from "./packet.js";
 import type { PacketBatch } from "./packet-batch.js";
 
 /** The byte of the BTH that holds FECN and BECN: the only one after the UDP header that the ICRC does not cover. */
@@ -11,9 +12,6 @@ export const BTH_VARIANT_BYTE = 4;
 /** What {@link recoverIpv4Ids} gives for a packet whose ICRC fits no ID. */
 export const DAMAGED = -1;
 
-const ICRC_SIZE = 4;
-/** A BTH and an ICRC. */
-const SHORTEST_PACKET = 12 + ICRC_SIZE;
 /** The ones that stand for InfiniBand's local route header. */
 const LRH_SIZE = 8;
 
@@ -93,15 +91,15 @@ function computeIcrcs(batch: PacketBatch, pseudoHeader: PseudoHeader, tails?: Kn
   for (let i = 0; i < count; i++) {
     ranges[3 * i] = offset[i];
     ranges[3 * i + 1] = 0;
-    if (length[i] < SHORTEST_PACKET) continue;
-    ranges[3 * i + 1] = length[i] - ICRC_SIZE - (tails?.length[i] ?? 0);
+    if (length[i] < MIN_PACKET_LENGTH) continue;
+    ranges[3 * i + 1] = length[i] - ICRC_LENGTH - (tails?.length[i] ?? 0);
     ranges[3 * i + 2] = pseudoHeader.crcFor(batch, i);
     variantBytes[i] = bytes[offset[i] + BTH_VARIANT_BYTE];
     bytes[offset[i] + BTH_VARIANT_BYTE] = 0xff;
   }
   crc32Ranges(bytes, ranges, count);
   for (let i = 0; i < count; i++) {
-    if (length[i] >= SHORTEST_PACKET) bytes[offset[i] + BTH_VARIANT_BYTE] = variantBytes[i];
+    if (length[i] >= MIN_PACKET_LENGTH) bytes[offset[i] + BTH_VARIANT_BYTE] = variantBytes[i];
   }
 }
 
@@ -110,12 +108,12 @@ function computedIcrc(index: number): number {
 }
 
 function icrcOffset(batch: PacketBatch, index: number): number {
-  return batch.offset[index] + batch.length[index] - ICRC_SIZE;
+  return batch.offset[index] + batch.length[index] - ICRC_LENGTH;
 }
 
 /** How many bytes the CRC takes in from the IPv4 ID on. */
 function distanceFromId(packetLength: number): number {
-  return IPV4_HEADER_SIZE - Ipv4Field.id + UDP_HEADER_SIZE + packetLength - ICRC_SIZE;
+  return IPV4_HEADER_SIZE - Ipv4Field.id + UDP_HEADER_SIZE + packetLength - ICRC_LENGTH;
 }
 
 /** The ID is big-endian, and the CRC's register little-endian. */
@@ -128,7 +126,7 @@ function swapBytes(value: number): number {
  * zero bits. Those bits are the check: every single-bit error fails it, and random damage passes once in 65,536.
  */
 function solveForId(batch: PacketBatch, index: number): number {
-  if (batch.length[index] < SHORTEST_PACKET) return DAMAGED;
+  if (batch.length[index] < MIN_PACKET_LENGTH) return DAMAGED;
   const difference = batch.view.getInt32(icrcOffset(batch, index), true) ^ computedIcrc(index);
   if (difference === 0) return 0;
   if (!batch.source[index].isIpv4) return DAMAGED;
@@ -140,7 +138,7 @@ function solveForId(batch: PacketBatch, index: number): number {
 export function sealPackets(batch: PacketBatch, tails?: KnownTails): void {
   computeIcrcs(batch, outgoing, tails);
   for (let i = 0; i < batch.count; i++) {
-    if (batch.length[i] < SHORTEST_PACKET) continue;
+    if (batch.length[i] < MIN_PACKET_LENGTH) continue;
     const icrc = tails?.length[i] ? forward.shift(computedIcrc(i), tails.length[i]) ^ tails.crc[i] : computedIcrc(i);
     batch.view.setInt32(icrcOffset(batch, i), icrc, true);
   }
@@ -160,7 +158,7 @@ export function recoverIpv4Ids(batch: PacketBatch): Int32Array {
 
 /** Turns an ICRC for IPv4 ID 0 into one for `id`. It does not read the packet, so a damaged one stays damaged. */
 export function resealForIpv4Id(batch: PacketBatch, index: number, id: number): void {
-  if (batch.length[index] < SHORTEST_PACKET) return;
+  if (batch.length[index] < MIN_PACKET_LENGTH) return;
   const at = icrcOffset(batch, index);
   const difference = forward.shift(swapBytes(id), distanceFromId(batch.length[index]));
   batch.view.setInt32(at, batch.view.getInt32(at, true) ^ difference, true);

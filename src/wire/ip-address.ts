@@ -42,6 +42,10 @@ export class IpAddress {
     return this.word3 === 0 && (this.isIpv4 || (this.word0 | this.word1 | this.word2) === 0);
   }
 
+  get isLinkLocal(): boolean {
+    return this.isIpv4 ? this.word3 >>> 16 === 0xa9fe : this.word0 >>> 22 === 0x3fa;
+  }
+
   get isMulticast(): boolean {
     return this.isIpv4 ? this.word3 >>> 28 === 0xe : this.word0 >>> 24 === 0xff;
   }
@@ -82,4 +86,9 @@ export interface Endpoint {
 
 export function formatEndpoint({ address, port }: Endpoint): string {
   return `${address.isIpv4 ? address : `[${address}]`}:${port}`;
+}
+
+export function isAmong(address: IpAddress, addresses: readonly IpAddress[]): boolean {
+  for (let i = 0; i < addresses.length; i++) if (addresses[i].equals(address)) return true;
+  return false;
 }

@@ -13,7 +13,7 @@ export const UDP_CHECKSUM = 6;
 export const IpProtocol = { tcp: 6, udp: 17 } as const;
 
 const DONT_FRAGMENT = 0x4000;
-const HOP_LIMIT = 64;
+export const HOP_LIMIT = 64;
 
 export function ipHeaderSize(address: IpAddress): number {
   return address.isIpv4 ? IPV4_HEADER_SIZE : IPV6_HEADER_SIZE;

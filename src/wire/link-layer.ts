@@ -3,7 +3,9 @@ import { IPV4_HEADER_SIZE, IPV6_HEADER_SIZE } from "./ip-header.js";
 
 export const LinkType = { ethernet: 1, cooked: 113, cooked2: 276 } as const;
 
-const IP_ETHERTYPES = [0x0800, 0x86dd];
+export const ETHERNET_HEADER_SIZE = 14;
+export const EtherType = { ipv4: 0x0800, ipv6: 0x86dd } as const;
+const IP_ETHERTYPES: readonly number[] = Object.values(EtherType);
 /** 802.1Q, 802.1ad, and what QinQ used before that. */
 const VLAN_ETHERTYPES = [0x8100, 0x88a8, 0x9100];
 const VLAN_TAG_SIZE = 4;
@@ -16,7 +18,7 @@ interface LinkHeader {
 }
 
 const LINK_HEADERS = new Map<number, LinkHeader>([
-  [LinkType.ethernet, { size: 14, etherType: 12 }],
+  [LinkType.ethernet, { size: ETHERNET_HEADER_SIZE, etherType: 12 }],
   [LinkType.cooked, { size: 16, etherType: 14 }],
   [LinkType.cooked2, { size: 20, etherType: 0 }],
   // The BSDs' loopback, then raw IP under each number that it has had.

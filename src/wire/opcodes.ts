@@ -1,3 +1,5 @@
+import { hex } from "../base/numbers.js";
+
 /** The top three bits of an opcode. */
 export const Service = { rc: 0x00, uc: 0x20, ud: 0x60 } as const;
 export const SERVICE_MASK = 0xe0;
@@ -93,7 +95,7 @@ function describe(code: number): Opcode {
   const suffix = headers.includes("imm") ? " with Immediate" : headers.includes("ieth") ? " with Invalidate" : "";
   return {
     code,
-    name: family === "Reserved" ? `opcode 0x${code.toString(16)}` : `${family} ${position}`.trim() + suffix,
+    name: family === "Reserved" ? `opcode ${hex(code)}` : `${family} ${position}`.trim() + suffix,
     family,
     first: position !== "Middle" && position !== "Last",
     last: position !== "First" && position !== "Middle",

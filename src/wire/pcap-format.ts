@@ -1,9 +1,10 @@
 import { type CaptureFormat, checkRecordSize, type Frame, MAX_FRAME_SIZE } from "./capture-frame.js";
 
-const FILE_HEADER_SIZE = 24;
-const RECORD_HEADER_SIZE = 16;
+export const FILE_HEADER_SIZE = 24;
+export const RECORD_HEADER_SIZE = 16;
+export const MICROSECOND_MAGIC = 0xa1b2c3d4;
 const NANOSECONDS_BY_MAGIC = new Map([
-  [0xa1b2c3d4, 1000],
+  [MICROSECOND_MAGIC, 1000],
   [0xa1b23c4d, 1],
 ]);
 

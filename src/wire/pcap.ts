@@ -1,26 +1,20 @@
 // The classic pcap format: little-endian, with times in microseconds and Ethernet frames.
 import type { IpAddress } from "./ip-address.js";
 import { finishIpv4, finishIpv6, ipAndUdpSize, writeIpAndUdp } from "./ip-header.js";
+import { ETHERNET_HEADER_SIZE, EtherType, LinkType } from "./link-layer.js";
 import type { PacketBatch } from "./packet-batch.js";
+import { FILE_HEADER_SIZE, MICROSECOND_MAGIC, RECORD_HEADER_SIZE } from "./pcap-format.js";
 import { type TcpSegment, tcpPacketSize, writeTcpPacket } from "./tcp.js";
 
-const MAGIC = 0xa1b2c3d4;
 const SNAP_LENGTH = 262_144;
-const LINKTYPE_ETHERNET = 1;
-const FILE_HEADER_SIZE = 24;
-const RECORD_HEADER_SIZE = 16;
-
-const ETHERNET_HEADER_SIZE = 14;
-const ETHERTYPE_IPV4 = 0x0800;
-const ETHERTYPE_IPV6 = 0x86dd;
 
 export function pcapHeader(): Uint8Array {
   const view = new DataView(new ArrayBuffer(FILE_HEADER_SIZE));
-  view.setUint32(0, MAGIC, true);
+  view.setUint32(0, MICROSECOND_MAGIC, true);
   view.setUint16(4, 2, true); // Version 2.4.
   view.setUint16(6, 4, true);
   view.setUint32(16, SNAP_LENGTH, true);
-  view.setUint32(20, LINKTYPE_ETHERNET, true);
+  view.setUint32(20, LinkType.ethernet, true);
   return new Uint8Array(view.buffer);
 }
 
@@ -78,7 +72,7 @@ function frameSize(batch: PacketBatch, index: number): number {
 function writeEthernet(view: DataView, at: number, source: IpAddress, destination: IpAddress): number {
   writeMac(view, at, destination);
   writeMac(view, at + 6, source);
-  view.setUint16(at + 12, source.isIpv4 ? ETHERTYPE_IPV4 : ETHERTYPE_IPV6);
+  view.setUint16(at + 12, source.isIpv4 ? EtherType.ipv4 : EtherType.ipv6);
   return at + ETHERNET_HEADER_SIZE;
 }
 

@@ -19,7 +19,12 @@ export function rnrDelay(code: number): number {
   return (2 ** (step >> 1) * (step & 1 ? 1.5 : 1)) / 100;
 }
 
+/** The milliseconds that five bits of timeout stand for: 4.096 us * 2 ** code. */
+export function codedTime(code: number): number {
+  return 0.004096 * 2 ** code;
+}
+
 /** The milliseconds that a QP's `timeout` stands for. */
 export function ackTimeout(code: number): number {
-  return code === 0 ? Number.POSITIVE_INFINITY : 0.004096 * 2 ** code;
+  return code === 0 ? Number.POSITIVE_INFINITY : codedTime(code);
 }

@@ -96,13 +96,6 @@ test("with nothing set, batches pass through as they are", () => {
   expect(link.receive(0)).toBe(received.mock.results[0].value);
 });
 
-test("faults can be kept to what is sent", () => {
-  const { link, pass } = setUp("receive");
-  link.faults = { drop: 1 };
-  link.directions = "send";
-  expect(tagsOf(pass(0, 1))).toEqual([1]);
-});
-
 test("a packet to the device itself is impaired once", () => {
   const { link } = setUp();
   link.faults = { duplicate: 1 };
@@ -127,6 +120,7 @@ test.each([{ drop: 2 }, { corrupt: -0.1 }, { reorder: "1%" }, { delay: Number.Na
     expect(() => Object.assign(link, { faults })).toThrow(
       expect.objectContaining({ code: "ERR_RDMA_INVALID_ARGUMENT" }),
     );
-    expect(link.faults).toEqual({ delay: 1 });
+    link.send(batchOf([packet(A, B, 1)]), 0);
+    expect([link.counts.delayed, link.deadline]).toEqual([1, 1]);
   },
 );

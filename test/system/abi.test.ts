@@ -5,11 +5,20 @@ import { fileURLToPath } from "node:url";
 import { describe, expect, test } from "vitest";
 import { Access } from "../../src/core/access.js";
 import { WcFlags, WcOpcode, WcStatus } from "../../src/core/completion.js";
-import { STATUS_NAMES } from "../../src/core/explain.js";
-import { QP_STATES } from "../../src/core/qp-attributes.js";
-import { maskChange, mtuCode } from "../../src/core/qp-mask.js";
+import { STATUS_NAMES } from "../../src/core/completion-error.js";
+import { mtuCode, QP_STATES } from "../../src/core/qp-attributes.js";
+import { maskChange } from "../../src/core/qp-mask.js";
+import {
+  CmEventCode,
+  EventCode,
+  LINK_LAYER_ETHERNET,
+  PortState,
+  QpTypeCode,
+  SrqMask,
+} from "../../src/core/verbs-enums.js";
 import { SendFlags, WrOpcode } from "../../src/core/work-request.js";
 import * as C from "../../src/providers/system/constants.js";
+import { PortSpaceCode } from "../../src/wire/cm-ip.js";
 import { compileC, hasTools } from "../support/run.js";
 
 const ours = (name: string) => fileURLToPath(new URL(`../../native/addon/system/${name}`, import.meta.url));
@@ -93,20 +102,20 @@ describe.runIf(hasTools("cc", ...REAL))("against verbs.h and rdma_cma.h", () => 
     const values = Object.fromEntries([
       ...named("IBV_", {
         transportIwarp: C.TRANSPORT_IWARP,
-        linkLayerEthernet: C.LINK_LAYER_ETHERNET,
-        portActive: C.PORT_ACTIVE,
+        linkLayerEthernet: LINK_LAYER_ETHERNET,
       }),
       ...named("IBV_", {
         gidTypeRoceV2: C.GID_TYPE_ROCE_V2,
         deviceSrqResize: C.DEVICE_SRQ_RESIZE,
         atomicNone: C.ATOMIC_NONE,
       }),
-      ...named("IBV_SRQ_", C.SrqMask),
-      ...named("IBV_QPT_", C.QpTypeCode),
-      ...named("IBV_EVENT_", C.EventCode),
+      ...named("IBV_PORT_", PortState),
+      ...named("IBV_SRQ_", SrqMask),
+      ...named("IBV_QPT_", QpTypeCode),
+      ...named("IBV_EVENT_", EventCode),
       ...named("IBV_FORK_", byIndex(C.FORK_STATUSES)),
-      ...named("RDMA_PS_", C.PortSpaceCode),
-      ...named("RDMA_CM_EVENT_", C.CmEventCode),
+      ...named("RDMA_PS_", PortSpaceCode),
+      ...named("RDMA_CM_EVENT_", CmEventCode),
       ...named("IBV_QPS_", byIndex(QP_STATES.map((state) => (state === "error" ? "err" : state)))),
       ...named("IBV_MTU_", { 256: mtuCode(256), 4096: mtuCode(4096) }),
       ...named("IBV_ACCESS_", { localWrite, remoteWrite, remoteRead, remoteAtomic }),

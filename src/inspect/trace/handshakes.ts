@@ -1,5 +1,6 @@
+import { hex } from "../../base/numbers.js";
 import { formatCount } from "../../base/plural.js";
-import { PATH_MTUS } from "../../core/qp-attributes.js";
+import { mtuOfCode } from "../../core/qp-attributes.js";
 import { decodeIpCmData, fromServiceId } from "../../wire/cm-ip.js";
 import { type CmKind, type CmMessage, decodeCmMessage, MAD_SIZE, TRANSPORT_RC } from "../../wire/cm-messages.js";
 import { describeRejectReason, describeSidrStatus, RejectReason, SidrStatus } from "../../wire/cm-reject.js";
@@ -7,7 +8,7 @@ import type { Connection } from "./connection.js";
 import { type Directory, MAX_CONNECTIONS } from "./directory.js";
 import { PATIENCE, type Route } from "./flow.js";
 import type { Sighting } from "./sighting.js";
-import { durationOf, hex32, safeText } from "./words.js";
+import { durationOf, safeText } from "./words.js";
 
 /** The MAD header and the IDs. Fields that the snap length cut off after them read as zero, which is "unknown". */
 const LEAST_OF_A_MAD = 32;
@@ -96,7 +97,7 @@ export class Handshakes {
   }
 
   #repeats(message: CmMessage, { pathMtu, state }: Connection): boolean {
-    return state === "rejected" && (message.kind !== "REQ" || PATH_MTUS[message.pathMtu - 1] === pathMtu);
+    return state === "rejected" && (message.kind !== "REQ" || mtuOfCode(message.pathMtu) === pathMtu);
   }
 
   /** Finds or starts the connection of a message whose IDs are new. The capture may have missed its beginning. */
@@ -125,7 +126,7 @@ export class Handshakes {
       case "REQ": {
         const { localQpNum, transportType, retryCount, rnrRetry } = message;
         connection.service = transportType === TRANSPORT_RC ? "RC" : "UC";
-        connection.pathMtu = PATH_MTUS[message.pathMtu - 1];
+        connection.pathMtu = mtuOfCode(message.pathMtu);
         this.#expect(connection, side, localQpNum);
         const { target, data } = request(connection, message);
         const terms = `: path MTU ${connection.pathMtu}, retry count ${retryCount}, RNR retry ${rnrRetry}`;
@@ -162,7 +163,7 @@ export class Handshakes {
         if (qpNum === 0) return { text: "answers" };
         connection.ends[1].qp = qpNum;
         this.#resolved.set(keyOf(connection.route, qpNum), connection);
-        return { text: `answers: QP ${qpNum}${qkey === 0 ? "" : `, Q_Key ${hex32(qkey)}`}` };
+        return { text: `answers: QP ${qpNum}${qkey === 0 ? "" : `, Q_Key ${hex(qkey)}`}` };
       }
       case "DREQ":
       case "DREP":
@@ -196,7 +197,7 @@ function request(connection: Connection, message: CmMessage<"REQ" | "SIDR_REQ">)
   connection.state = "requested";
   connection.ends[0].port = header?.sourcePort;
   connection.ends[1].port = port;
-  const service = serviceId === 0n ? "" : ` to service 0x${serviceId.toString(16)}`;
+  const service = serviceId === 0n ? "" : ` to service ${hex(serviceId)}`;
   return { target: port === undefined ? service : ` to port ${port}`, data: header?.privateData ?? privateData };
 }
 

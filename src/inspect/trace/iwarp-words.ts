@@ -1,7 +1,8 @@
+import { hex } from "../../base/numbers.js";
 import { DEPTH_NOT_NEGOTIATED, type EnhancedSetup, type MpaFrame, Rtr } from "../../wire/mpa.js";
 import { describeTerminateCode, type Terminate } from "../../wire/terminate.js";
 import { nameFpdu } from "./iwarp-sighting.js";
-import { hex32, hex64, sizeOf } from "./words.js";
+import { hex64, sizeOf } from "./words.js";
 
 const RTR_KINDS = ["send", "write", "read"] as const;
 
@@ -33,9 +34,9 @@ export function describeTerminate(terminate: Terminate | undefined): string {
 export function describeCulprit({ culprit, read }: Terminate): string | undefined {
   if (culprit === undefined) return undefined;
   const { key, addressHigh, addressLow } = read?.source ?? culprit;
-  const place = `at ${hex64(addressHigh, addressLow)} with rkey ${hex32(key)}`;
+  const place = `at ${hex64(addressHigh, addressLow)} with rkey ${hex(key)}`;
   if (read !== undefined) return `a READ of ${sizeOf(read.length)} ${place}`;
   const segment = `a segment of ${sizeOf(culprit.payloadLength)} of a ${nameFpdu(culprit)}`;
   if (culprit.tagged) return `${segment} ${place}`;
-  return `${segment}, MSN ${culprit.msn >>> 0}${culprit.type?.invalidates ? `, for rkey ${hex32(key)}` : ""}`;
+  return `${segment}, MSN ${culprit.msn >>> 0}${culprit.type?.invalidates ? `, for rkey ${hex(key)}` : ""}`;
 }

@@ -1,9 +1,10 @@
+import { hex } from "../../base/numbers.js";
 import { formatCount } from "../../base/plural.js";
 import { Header } from "../../wire/opcodes.js";
 import { psnDiff } from "../../wire/psn.js";
 import { bytesOf, kindOf } from "./messages.js";
 import type { Sighting } from "./sighting.js";
-import { hex32, hex64 } from "./words.js";
+import { hex64 } from "./words.js";
 
 /** A QP may always have this many requests remembered; more come out of what all QPs share. */
 const OWN_REQUESTS = 8;
@@ -59,7 +60,7 @@ export class Request {
   /** Such as "WRITE of 4,096 bytes at 0x7f00 with rkey 0x2a1 (PSN 7, frame 12)". */
   toString(): string {
     const size = `${this.isSizeKnown ? "" : "at least "}${formatCount(this.size, "byte")}`;
-    const target = ` at ${hex64(this.#addressHigh, this.#addressLow)} with rkey ${hex32(this.#key)}`;
+    const target = ` at ${hex64(this.#addressHigh, this.#addressLow)} with rkey ${hex(this.#key)}`;
     return `${this.kind} of ${size}${this.isSized ? target : ""} (PSN ${this.psn}, frame ${this.frame})`;
   }
 }

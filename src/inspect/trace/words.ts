@@ -1,4 +1,5 @@
 import humanFormat from "human-format";
+import { hex } from "../../base/numbers.js";
 import { rnrDelay, SYNDROME_KIND_MASK, SYNDROME_VALUE_MASK, SyndromeKind } from "../../wire/syndrome.js";
 
 const TIME_SCALE = new humanFormat.Scale({ ns: 1e-9, µs: 1e-6, ms: 1e-3, s: 1 });
@@ -23,12 +24,8 @@ export function durationOf(seconds: number): string {
   return seconds < 1e-9 ? "0 s" : humanFormat(seconds, { scale: TIME_SCALE });
 }
 
-export function hex32(value: number): string {
-  return `0x${(value >>> 0).toString(16)}`;
-}
-
 export function hex64(high: number, low: number): string {
-  return high === 0 ? hex32(low) : hex32(high) + (low >>> 0).toString(16).padStart(8, "0");
+  return high === 0 ? hex(low) : hex(high) + (low >>> 0).toString(16).padStart(8, "0");
 }
 
 /** Such as "ACK", "RNR NAK, wait 640 µs" or "NAK, remote access error". */
@@ -37,7 +34,7 @@ export function describeSyndrome(syndrome: number): string {
   if (kind === SyndromeKind.ack) return "ACK";
   if (kind === SyndromeKind.rnrNak)
     return `RNR NAK, wait ${durationOf(rnrDelay(syndrome & SYNDROME_VALUE_MASK) / 1000)}`;
-  return `NAK, ${NAKS[syndrome - SyndromeKind.nak]?.[0] ?? `reserved syndrome ${hex32(syndrome)}`}`;
+  return `NAK, ${NAKS[syndrome - SyndromeKind.nak]?.[0] ?? `reserved syndrome ${hex(syndrome)}`}`;
 }
 
 export function likelyCauseOf(nakSyndrome: number): string | undefined {

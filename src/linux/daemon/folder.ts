@@ -2,7 +2,7 @@
 import { closeSync, constants, fstatSync, lstatSync, mkdirSync, openSync, readdirSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
-import { RdmaError } from "../../base/errors.js";
+import { codeOf, RdmaError } from "../../base/errors.js";
 import { lockFile } from "../../native/process.js";
 import { UnixSocket } from "../../native/unix-socket.js";
 
@@ -11,10 +11,6 @@ export const OWN_UID = process.geteuid?.();
 const PREFIX = `softverbs-${OWN_UID}-`;
 const OWNER_ONLY = 0o700;
 const MAX_SOCKET_PATH = 107;
-
-function hasCode(error: unknown, ...codes: string[]): boolean {
-  return codes.includes((error as NodeJS.ErrnoException).code ?? "");
-}
 
 export class DaemonFolder {
   /** The socket for runs. */
@@ -66,7 +62,7 @@ export class DaemonFolder {
     try {
       return UnixSocket.connect(this.control);
     } catch (error) {
-      if (hasCode(error, "ENOENT", "ECONNREFUSED")) return undefined;
+      if (["ENOENT", "ECONNREFUSED"].includes(codeOf(error))) return undefined;
       throw error;
     }
   }
@@ -105,7 +101,7 @@ export class DaemonFolder {
       try {
         mkdirSync(this.path, OWNER_ONLY);
       } catch (error) {
-        if (!hasCode(error, "EEXIST")) throw error;
+        if (codeOf(error) !== "EEXIST") throw error;
       }
       const fd = this.#lockIfPresent();
       if (fd !== undefined) return fd;
@@ -117,7 +113,7 @@ export class DaemonFolder {
     try {
       fd = openSync(this.path, constants.O_RDONLY | constants.O_DIRECTORY | constants.O_NOFOLLOW);
     } catch (error) {
-      if (hasCode(error, "ENOENT")) return undefined;
+      if (codeOf(error) === "ENOENT") return undefined;
       throw error;
     }
     const { uid, mode, ino } = fstatSync(fd);

@@ -1,6 +1,8 @@
 // Netlink's framing: messages, and the attributes within them.
+
+import { viewOf } from "../../base/bytes.js";
 import { Errno } from "../errno.js";
-import { type CType, u8, u32, u64, type ValueOf, viewOf } from "../struct.js";
+import { type CType, u8, u32, u64, type ValueOf } from "../struct.js";
 import { AttributeHeader, MessageHeader, Nldev } from "../uapi/netlink.js";
 
 export type Header = ValueOf<typeof MessageHeader>;

@@ -1,10 +1,11 @@
 // The commands of RDMA netlink, by which libibverbs, librdmacm and `rdma` find the device.
 import type { Provider } from "../../core/provider.js";
+import { PortState } from "../../core/verbs-enums.js";
 import { interfaceIndex } from "../../native/interfaces.js";
 import { Errno } from "../errno.js";
 import { DEVICE_INDEX, RDMA_CM_DEVICE, UVERBS_DEVICE } from "../protocol.js";
 import { AbiVersion, Nldev, NldevCommand, RDMA_DRIVER_RXE } from "../uapi/netlink.js";
-import { CAPABILITIES, PhysicalState, PortState } from "../uverbs/device-commands.js";
+import { CAPABILITIES, PhysicalState } from "../uverbs/device-commands.js";
 import { type AttributeReader, AttributeWriter } from "./message.js";
 
 export const PORT = 1;

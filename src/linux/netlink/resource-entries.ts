@@ -1,16 +1,16 @@
 // What `rdma res show` is told of each resource. Only the device's owner can ask, so keys are included.
 import type { Endpoint } from "../../core/cm.js";
 import { QP_STATES } from "../../core/qp-attributes.js";
+import { QpTypeCode } from "../../core/verbs-enums.js";
 import { parentIds, type Tracked } from "../../inspect/census.js";
+import { PortSpaceCode } from "../../wire/cm-ip.js";
 import { endpointToKernel, wildcardLike } from "../rdma-cm/socket-address.js";
-import { PortSpaceCode, SocketAddress } from "../uapi/cm.js";
+import { SocketAddress } from "../uapi/cm.js";
 import { Nldev } from "../uapi/netlink.js";
 import { Range, Res } from "../uapi/netlink-resources.js";
 import type { AttributeWriter } from "./message.js";
 import { PORT } from "./nldev.js";
 
-/** `enum ib_qp_type`. */
-const QP_TYPE = { rc: 2, uc: 3, ud: 4 } as const;
 /** `enum rdma_cm_state`. Linux's CONNECT lasts from a connection's first message until it is ended. */
 const CM_STATE: Readonly<Partial<Record<string, number>>> = {
   idle: 0,
@@ -68,7 +68,7 @@ export function writeQp(out: AttributeWriter, qp: Tracked["qp"]): void {
   const { destQpNum = 0, rqPsn = 0, sqPsn = 0 } = qp.query();
   out.u32(Nldev.ATTR_PORT_INDEX, PORT).u32(Res.LQPN, qp.qpNum).u32(Res.PDN, parentIds(qp, "pd")[0]);
   if (qp.type !== "ud") out.u32(Res.RQPN, destQpNum).u32(Res.RQ_PSN, rqPsn).u8(Res.PATH_MIG_STATE, MIGRATED);
-  out.u32(Res.SQ_PSN, sqPsn).u8(Res.TYPE, QP_TYPE[qp.type]).u8(Res.STATE, QP_STATES.indexOf(qp.state));
+  out.u32(Res.SQ_PSN, sqPsn).u8(Res.TYPE, QpTypeCode[qp.type]).u8(Res.STATE, QP_STATES.indexOf(qp.state));
 }
 
 export function writeSrq(out: AttributeWriter, srq: Tracked["srq"]): void {
@@ -88,7 +88,7 @@ export function writeCmId(
   { id, qpNum, qpType, portSpace, state, local, remote }: Tracked["cm_id"],
 ): void {
   out.u32(Nldev.ATTR_PORT_INDEX, PORT).u32(Res.CM_IDN, id);
-  if (qpNum !== undefined) out.u32(Res.LQPN, qpNum).u8(Res.TYPE, QP_TYPE[qpType]);
+  if (qpNum !== undefined) out.u32(Res.LQPN, qpNum).u8(Res.TYPE, QpTypeCode[qpType]);
   out.u32(Res.PS, PortSpaceCode[portSpace]).u8(Res.STATE, CM_STATE[state] ?? CM_CONNECT);
   if (local === undefined) return;
   out.bytes(Res.SRC_ADDR, socketAddress(local)).bytes(Res.DST_ADDR, socketAddress(remote ?? wildcardLike(local)));

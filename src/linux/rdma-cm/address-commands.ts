@@ -2,7 +2,8 @@
 import { constants } from "node:os";
 import { isRdmaError } from "../../base/errors.js";
 import { type Endpoint, RDMA_UDP_QKEY } from "../../core/cm.js";
-import { mtuCode } from "../../core/qp-mask.js";
+import { mtuCode } from "../../core/qp-attributes.js";
+import { CmEventCode } from "../../core/verbs-enums.js";
 import { MULTICAST_QP_NUM } from "../../providers/roce/multicast.js";
 import { IpAddress } from "../../wire/ip-address.js";
 import { DEFAULT_PKEY } from "../../wire/packet.js";
@@ -10,7 +11,6 @@ import { Errno } from "../errno.js";
 import { DEVICE_INDEX } from "../protocol.js";
 import {
   BindIp,
-  CmEventType,
   CreateIdResponse,
   DestroyId,
   DestroyIdResponse,
@@ -75,12 +75,12 @@ export const addressCommands: Handlers = {
     try {
       channel.opener.checkReaches(remote.address);
       id.cm.resolve(remote);
-      id.post({ event: CmEventType.addressResolved });
+      id.post({ event: CmEventCode.addrResolved });
     } catch (error) {
       if (!isRdmaError(error)) throw error;
       channel.opener.explain(`rdma_resolve_addr: ${error.message}`);
       // What Linux says when the route to an address leaves by no RDMA device.
-      id.post({ event: CmEventType.addressError, status: -constants.errno.ENODEV });
+      id.post({ event: CmEventCode.addrError, status: -constants.errno.ENODEV });
     }
   }),
 
@@ -88,7 +88,7 @@ export const addressCommands: Handlers = {
     const id = UserId.on(channel, command.id);
     if (id.cm.state !== "resolved" || id.hasPath) throw new Errno("EINVAL");
     id.hasPath = true;
-    id.post({ event: CmEventType.routeResolved });
+    id.post({ event: CmEventCode.routeResolved });
   }),
 
   QUERY_ROUTE: query(QueryRoute, QueryRouteResponse, (channel, command) => {
@@ -116,7 +116,7 @@ export const addressCommands: Handlers = {
     if (!canJoin || !group.isMulticast) throw new Errno("EINVAL");
     channel.checkRoom();
     const ud = { qp_num: MULTICAST_QP_NUM, qkey: RDMA_UDP_QKEY, ah_attr: id.addressVector(group) };
-    return { id: id.join({ uid, event: CmEventType.multicastJoin, param: { ud } }) };
+    return { id: id.join({ uid, event: CmEventCode.multicastJoin, param: { ud } }) };
   }),
 
   LEAVE_MCAST: query(DestroyId, DestroyIdResponse, (channel, { id }) => ({

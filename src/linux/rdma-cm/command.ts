@@ -1,6 +1,7 @@
+import { viewOf } from "../../base/bytes.js";
 import type { Call } from "../call.js";
 import { Errno } from "../errno.js";
-import { type CType, type Initializer, viewOf } from "../struct.js";
+import type { CType, Initializer } from "../struct.js";
 import type { CmCommand } from "../uapi/cm.js";
 import type { Channel } from "./channel.js";
 

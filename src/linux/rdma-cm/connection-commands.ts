@@ -1,6 +1,8 @@
 // The handshake, and its undoing.
 import type { ConnectParameters, ProviderCmId } from "../../core/cm.js";
+import { NO_PRIVATE_DATA } from "../../core/cm.js";
 import { QP_STATES } from "../../core/qp-attributes.js";
+import { EventCode } from "../../core/verbs-enums.js";
 import { RejectReason } from "../../wire/cm-reject.js";
 import { Errno } from "../errno.js";
 import { changeToKernel } from "../qp-attributes.js";
@@ -12,8 +14,6 @@ import { UserId } from "./user-id.js";
 
 const MAX_RETRIES = 7;
 const QP_NUM_MASK = 0xffffff;
-/** `IBV_EVENT_COMM_EST`. */
-const COMMUNICATION_ESTABLISHED = 4;
 const USER_REASONS: readonly number[] = [RejectReason.consumer, RejectReason.vendorOptionUnsupported];
 
 function parametersFromKernel(given: ValueOf<typeof ConnectionParameters>): ConnectParameters {
@@ -48,7 +48,7 @@ export const connectionCommands: Handlers = {
         id.uid = uid;
       } else id.cm.establish();
     } catch (error) {
-      if (isIn(id.cm, "requested", "responded")) id.cm.reject(new Uint8Array(0));
+      if (isIn(id.cm, "requested", "responded")) id.cm.reject(NO_PRIVATE_DATA);
       throw error;
     }
   }),
@@ -67,7 +67,7 @@ export const connectionCommands: Handlers = {
 
   NOTIFY: action(Notify, (channel, { id, event }) => {
     const { cm } = UserId.on(channel, id);
-    if (event !== COMMUNICATION_ESTABLISHED) throw new Errno("EINVAL");
+    if (event !== EventCode.commEst) throw new Errno("EINVAL");
     if (cm.state === "established") throw new Errno("EISCONN");
     cm.confirm();
   }),

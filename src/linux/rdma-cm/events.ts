@@ -1,8 +1,9 @@
 // Our CM's events, as Linux reports them.
 import { constants } from "node:os";
 import type { CmEvent, ConnectParameters } from "../../core/cm.js";
+import { CmEventCode } from "../../core/verbs-enums.js";
 import type { Initializer, ValueOf } from "../struct.js";
-import { CmEventType, type EventResponse } from "../uapi/cm.js";
+import type { EventResponse } from "../uapi/cm.js";
 import type { AhAttr } from "../uapi/verbs.js";
 
 export type KernelEvent = Initializer<ValueOf<typeof EventResponse>>;
@@ -42,28 +43,28 @@ export function eventToKernel(event: CmEvent, subject: Subject): KernelEvent {
     case "connectRequest": {
       const { parameters } = event;
       const param = subject.isDatagram ? { ud: carrying(parameters.privateData) } : connection(parameters);
-      return { event: CmEventType.connectRequest, param };
+      return { event: CmEventCode.connectRequest, param };
     }
     case "connectResponse":
       // A REP has no retry count.
-      return { event: CmEventType.connectResponse, param: connection({ ...event.parameters, retryCount: 0 }) };
+      return { event: CmEventCode.connectResponse, param: connection({ ...event.parameters, retryCount: 0 }) };
     case "serviceResolved": {
       const { qpNum, qkey, privateData } = event;
       const ud = { ...carrying(privateData), qp_num: qpNum, qkey, ah_attr: subject.addressVector() };
-      return { event: CmEventType.established, param: { ud } };
+      return { event: CmEventCode.established, param: { ud } };
     }
     case "rejected":
-      return { event: CmEventType.rejected, status: event.reason, param: { conn: carrying(event.privateData) } };
+      return { event: CmEventCode.rejected, status: event.reason, param: { conn: carrying(event.privateData) } };
     case "unreachable": {
       const { refusal } = event;
       const param = refusal && { ud: carrying(refusal.privateData) };
-      return { event: CmEventType.unreachable, status: refusal?.status ?? TIMED_OUT, param };
+      return { event: CmEventCode.unreachable, status: refusal?.status ?? TIMED_OUT, param };
     }
     case "disconnected":
-      return { event: CmEventType.disconnected, status: event.unanswered ? TIMED_OUT : 0 };
+      return { event: CmEventCode.disconnected, status: event.unanswered ? TIMED_OUT : 0 };
     case "established":
     case "connectError":
     case "timewaitExit":
-      return { event: CmEventType[event.type] };
+      return { event: CmEventCode[event.type] };
   }
 }

@@ -1,8 +1,12 @@
 // The life of an id, its options and its events.
-import type { CmQpType, PortSpace } from "../../core/cm.js";
+
+import { viewOf } from "../../base/bytes.js";
+import type { CmQpType } from "../../core/cm.js";
+import { QpTypeCode } from "../../core/verbs-enums.js";
+import { portSpaceOf } from "../../wire/cm-ip.js";
 import { Errno } from "../errno.js";
 import { Token } from "../protocol.js";
-import { type CType, s32, u8, viewOf } from "../struct.js";
+import { type CType, s32, u8 } from "../struct.js";
 import {
   CreateId,
   CreateIdResponse,
@@ -11,22 +15,15 @@ import {
   EventResponse,
   GetEvent,
   IdOption,
+  IPOIB_PORT_SPACE,
   MigrateId,
   MigrateIdResponse,
-  PortSpaceCode,
   SetOption,
 } from "../uapi/cm.js";
 import { action, type Handlers, query } from "./command.js";
 import { UserId } from "./user-id.js";
 
-const PORT_SPACES: Readonly<Record<number, PortSpace>> = {
-  [PortSpaceCode.tcp]: "tcp",
-  [PortSpaceCode.udp]: "udp",
-  [PortSpaceCode.ib]: "ib",
-};
-
-/** By `enum ibv_qp_type`. */
-const QP_TYPES: Readonly<Record<number, CmQpType>> = { 2: "rc", 4: "ud" };
+const QP_TYPES: Readonly<Record<number, CmQpType>> = { [QpTypeCode.rc]: "rc", [QpTypeCode.ud]: "ud" };
 
 const ID_LEVEL = 0;
 
@@ -63,11 +60,11 @@ const OPTIONS: Readonly<Record<number, { type: CType<number>; set(id: UserId, va
 
 export const idCommands: Handlers = {
   CREATE_ID: query(CreateId, CreateIdResponse, (channel, { uid, ps, qp_type }) => {
-    if (ps === PortSpaceCode.ipoib) {
+    if (ps === IPOIB_PORT_SPACE) {
       channel.opener.explain("rdma_create_id: RDMA_PS_IPOIB needs an InfiniBand subnet; on RoCE use RDMA_PS_UDP");
       throw new Errno("EOPNOTSUPP");
     }
-    const portSpace = PORT_SPACES[ps];
+    const portSpace = portSpaceOf(ps);
     if (portSpace === undefined) throw new Errno("EINVAL");
     if (portSpace === "ib" && QP_TYPES[qp_type] === undefined) throw new Errno("EOPNOTSUPP");
     const cm = channel.opener.provider.createCmId(channel.context, portSpace, QP_TYPES[qp_type]);

@@ -1,7 +1,8 @@
+import { viewOf } from "../../base/bytes.js";
 import type { Endpoint } from "../../core/cm.js";
 import { IpAddress } from "../../wire/ip-address.js";
 import { Errno } from "../errno.js";
-import { type Initializer, type ValueOf, viewOf } from "../struct.js";
+import type { Initializer, ValueOf } from "../struct.js";
 import type { SocketAddress } from "../uapi/cm.js";
 
 const AF_INET = 2;

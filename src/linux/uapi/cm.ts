@@ -24,24 +24,8 @@ export const CmCommand = {
   MIGRATE_ID: 18,
 } as const;
 
-/** `enum rdma_cm_event_type`. */
-export const CmEventType = {
-  addressResolved: 0,
-  addressError: 1,
-  routeResolved: 2,
-  connectRequest: 4,
-  connectResponse: 5,
-  connectError: 6,
-  unreachable: 7,
-  rejected: 8,
-  established: 9,
-  disconnected: 10,
-  multicastJoin: 12,
-  timewaitExit: 15,
-} as const;
-
-/** `enum rdma_ucm_port_space`. */
-export const PortSpaceCode = { ipoib: 0x0002, tcp: 0x0106, udp: 0x0111, ib: 0x013f } as const;
+/** The one `rdma_ucm_port_space` that RoCE lacks. */
+export const IPOIB_PORT_SPACE = 0x0002;
 
 /** `RDMA_OPTION_ID_*`, the options of level 0. */
 export const IdOption = { typeOfService: 0, reuseAddress: 1, oneFamily: 2, ackTimeout: 3 } as const;

@@ -1,7 +1,7 @@
+import { viewOf } from "../../base/bytes.js";
 import type { Call } from "../call.js";
 import { Errno } from "../errno.js";
 import type { CType, Initializer } from "../struct.js";
-import { viewOf } from "../struct.js";
 import type { Command } from "../uapi/verbs.js";
 import type { UserContext } from "./user-context.js";
 

@@ -1,5 +1,6 @@
 import type { Provider } from "../../core/provider.js";
-import { mtuCode } from "../../core/qp-mask.js";
+import { mtuCode } from "../../core/qp-attributes.js";
+import { LINK_LAYER_ETHERNET, PortState } from "../../core/verbs-enums.js";
 import { Errno } from "../errno.js";
 import type { Initializer, ValueOf } from "../struct.js";
 import * as uapi from "../uapi/verbs.js";
@@ -31,9 +32,7 @@ const DATAGRAM_ODP = Odp.send | Odp.recv | Odp.srqRecv;
 const VENDOR_ID = 0xffffff;
 const ATOMIC_HCA = 1;
 
-export const PortState = { down: 1, active: 4 } as const;
 export const PhysicalState = { down: 3, active: 5 } as const;
-const LINK_LAYER_ETHERNET = 2;
 export const CM_SUPPORTED = 1 << 16;
 const GRH_REQUIRED = 1;
 

@@ -1,9 +1,10 @@
 import { fstatSync } from "node:fs";
 import { constants } from "node:os";
+import { viewOf } from "../../base/bytes.js";
 import { UnixSocket } from "../../native/unix-socket.js";
 import { checkFdsRemain } from "../allowances.js";
 import type { Call } from "../call.js";
-import { u64, viewOf } from "../struct.js";
+import { u64 } from "../struct.js";
 
 const RETRY_MS = 5;
 /** A program that reads no events must not cost us memory without end. */

@@ -1,4 +1,5 @@
 import { RdmaError } from "../../base/errors.js";
+import { hex } from "../../base/numbers.js";
 import { Access, REMOTE_ACCESS } from "../../core/access.js";
 import { MappedMemory } from "../../core/mapped-memory.js";
 import { type Memory, PAGE_SIZE } from "../../core/memory.js";
@@ -23,7 +24,7 @@ const WHOLE_ADDRESS_SPACE = 2n ** 64n - 1n;
 function memoryFor(user: UserContext, command: ValueOf<typeof uapi.RegMr>, call: Call): Memory {
   const { start, length, hca_va: iova, access_flags: flags } = command;
   if ((start ^ iova) % BigInt(PAGE_SIZE) !== 0n) {
-    const message = `iova 0x${iova.toString(16)} must lie as far into a page as 0x${start.toString(16)} does`;
+    const message = `iova ${hex(iova)} must lie as far into a page as ${hex(start)} does`;
     throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", message);
   }
   const isImplicit = flags & ON_DEMAND && start === 0n && length === WHOLE_ADDRESS_SPACE;

@@ -1,21 +1,20 @@
+import { viewOf } from "../../base/bytes.js";
 import { LIMITS } from "../../core/limits.js";
 import type { ProviderQp } from "../../core/provider.js";
-import type { QpType } from "../../core/qp-attributes.js";
+import { QP_TYPES } from "../../core/qp-attributes.js";
 import type { QpCapacity } from "../../core/queues.js";
+import { QpTypeCode } from "../../core/verbs-enums.js";
 import { IpAddress } from "../../wire/ip-address.js";
 import type { CheckedQueues } from "../check/checker.js";
 import { Errno } from "../errno.js";
 import { changeFromKernel, changeToKernel, routeFromKernel } from "../qp-attributes.js";
-import { type Initializer, unnamedStruct, type ValueOf, viewOf } from "../struct.js";
+import { type Initializer, unnamedStruct, type ValueOf } from "../struct.js";
 import { RxeCreateAhResponse, RxeCreateQpResponse, Sge } from "../uapi/rxe.js";
 import * as uapi from "../uapi/verbs.js";
 import { action, type Handler, type Handlers, query, readStruct } from "./command.js";
 import { grantedDepth } from "./srq-commands.js";
 import type { UserContext } from "./user-context.js";
 import { RxeQueues } from "./work-queues.js";
-
-/** By `enum ibv_qp_type`. */
-const QP_TYPES: Readonly<Record<number, QpType>> = { 2: "rc", 3: "uc", 4: "ud" };
 
 const CreateQpResponse = unnamedStruct({ core: uapi.CreateQpResponse, rxe: RxeCreateQpResponse });
 const CreateAhResponse = unnamedStruct({ core: uapi.CreateAhResponse, rxe: RxeCreateAhResponse });
@@ -52,7 +51,7 @@ function createQp(
   user: UserContext,
   command: Omit<ValueOf<typeof uapi.CreateQp>, "response">,
 ): Initializer<ValueOf<typeof CreateQpResponse>> {
-  const type = QP_TYPES[command.qp_type];
+  const type = QP_TYPES.find((name) => QpTypeCode[name] === command.qp_type);
   if (type === undefined) throw new Errno("EOPNOTSUPP");
   const srq = command.is_srq ? user.srqs.get(command.srq_handle).object : undefined;
   const signalAll = command.sq_sig_all !== 0;

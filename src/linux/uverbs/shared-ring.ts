@@ -1,4 +1,6 @@
 import { closeSync } from "node:fs";
+import { ceilPowerOfTwo } from "../../base/numbers.js";
+import { PAGE_SIZE } from "../../core/memory.js";
 import { createSealedMemfd } from "../../native/files.js";
 import { freePages, mapPages } from "../../native/pages.js";
 import { takeMappings } from "../allowances.js";
@@ -7,20 +9,15 @@ import { Errno } from "../errno.js";
 import type { ValueOf } from "../struct.js";
 import { type MapInfo, RingHeader } from "../uapi/rxe.js";
 
-const PAGE = 4096;
 /** Far enough apart to be page-aligned on any machine. */
 const OFFSET_STEP = 1n << 16n;
 const MIN_SLOT_SIZE = 64;
 const PRODUCER = RingHeader.offsetOf("producer_index") / 4;
 const CONSUMER = RingHeader.offsetOf("consumer_index") / 4;
 
-function powerOfTwoFrom(value: number): number {
-  return 2 ** Math.ceil(Math.log2(value));
-}
-
 /** How many entries a ring holds that was asked for `depth`. One of its slots always stays empty. */
 export function ringDepth(depth: number): number {
-  return powerOfTwoFrom(depth + 1) - 1;
+  return ceilPowerOfTwo(depth + 1) - 1;
 }
 
 /** The rings of one context that the program has yet to mmap. Each is a memfd of its own, sealed against resizing. */
@@ -67,8 +64,8 @@ export class SharedRing {
 
   constructor(unmapped: UnmappedRings, depth: number, entrySize: number) {
     this.depth = ringDepth(depth);
-    this.#slotSize = powerOfTwoFrom(Math.max(entrySize, MIN_SLOT_SIZE));
-    const size = Math.ceil((RingHeader.size + (this.depth + 1) * this.#slotSize) / PAGE) * PAGE;
+    this.#slotSize = ceilPowerOfTwo(Math.max(entrySize, MIN_SLOT_SIZE));
+    const size = Math.ceil((RingHeader.size + (this.depth + 1) * this.#slotSize) / PAGE_SIZE) * PAGE_SIZE;
     this.#returnMapping = takeMappings(1);
     let fd: number | undefined;
     try {

@@ -1,13 +1,11 @@
 import { LIMITS } from "../../core/limits.js";
+import { SrqMask } from "../../core/verbs-enums.js";
 import { unnamedStruct } from "../struct.js";
 import { MapInfo, RxeCreateSrqResponse, RxeModifySrq } from "../uapi/rxe.js";
 import * as uapi from "../uapi/verbs.js";
 import { action, type Handlers, query, readStruct } from "./command.js";
 import { ringDepth } from "./shared-ring.js";
 import { RxeRecvQueue } from "./work-queues.js";
-
-/** `enum ibv_srq_attr_mask`. */
-const Mask = { maxWr: 1, limit: 2 } as const;
 
 const CreateSrqResponse = unnamedStruct({ core: uapi.CreateSrqResponse, rxe: RxeCreateSrqResponse });
 
@@ -39,8 +37,8 @@ export const srqCommands: Handlers = {
 
   MODIFY_SRQ: action(uapi.ModifySrq, (user, { srq_handle, attr_mask, max_wr, srq_limit }, { body, call }) => {
     const { object: srq, ring } = user.srqs.get(srq_handle);
-    const resize = attr_mask & Mask.maxWr ? readStruct(RxeModifySrq, body, uapi.ModifySrq.size) : undefined;
-    srq.modify({ maxWr: resize && grantedDepth(max_wr), limit: attr_mask & Mask.limit ? srq_limit : undefined });
+    const resize = attr_mask & SrqMask.maxWr ? readStruct(RxeModifySrq, body, uapi.ModifySrq.size) : undefined;
+    srq.modify({ maxWr: resize && grantedDepth(max_wr), limit: attr_mask & SrqMask.limit ? srq_limit : undefined });
     if (resize !== undefined) call.copyOut(resize.mmap_info_addr, MapInfo.encode(ring().mapInfo));
   }),
 

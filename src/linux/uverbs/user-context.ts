@@ -10,6 +10,7 @@ import type {
   ProviderSrq,
 } from "../../core/provider.js";
 import type { Context, Resource } from "../../core/resource.js";
+import { EventCode } from "../../core/verbs-enums.js";
 import type { Call } from "../call.js";
 import { Checker } from "../check/checker.js";
 import type { Opener } from "../device-file.js";
@@ -21,18 +22,17 @@ import type { Doorbells } from "./doorbells.js";
 import { EventFile, EventSource } from "./event-file.js";
 import { type SharedRing, UnmappedRings } from "./shared-ring.js";
 
-/** `enum ibv_event_type`. */
 const EVENT_CODES: Readonly<Record<AsyncEventType, number>> = {
-  cqError: 0,
-  qpFatal: 1,
-  qpRequestError: 2,
-  qpAccessError: 3,
-  communicationEstablished: 4,
-  sqDrained: 5,
-  portActive: 9,
-  portError: 10,
-  srqLimitReached: 15,
-  lastWqeReached: 16,
+  cqError: EventCode.cqErr,
+  qpFatal: EventCode.qpFatal,
+  qpRequestError: EventCode.qpReqErr,
+  qpAccessError: EventCode.qpAccessErr,
+  communicationEstablished: EventCode.commEst,
+  sqDrained: EventCode.sqDrained,
+  portActive: EventCode.portActive,
+  portError: EventCode.portErr,
+  srqLimitReached: EventCode.srqLimitReached,
+  lastWqeReached: EventCode.qpLastWqeReached,
 };
 
 const PORT = 1n;

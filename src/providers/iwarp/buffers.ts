@@ -1,3 +1,5 @@
+import { NO_BYTES } from "../../base/bytes.js";
+import { ceilPowerOfTwo } from "../../base/numbers.js";
 import { copyBytes } from "../../native/copy.js";
 import { MAX_FPDU_SIZE } from "../../wire/fpdu.js";
 
@@ -17,8 +19,6 @@ export class FrameBuffer {
   }
 }
 
-const NO_BYTES = new Uint8Array(0);
-
 /** What a connection keeps of the shared buffers from one turn to the next. */
 export class Leftover {
   bytes = NO_BYTES;
@@ -33,7 +33,7 @@ export class Leftover {
   keep(from: Uint8Array, start: number, end: number): void {
     const needed = this.end + end - start;
     if (needed > this.bytes.length) {
-      const grown = new Uint8Array(2 ** Math.ceil(Math.log2(needed)));
+      const grown = new Uint8Array(ceilPowerOfTwo(needed));
       copyBytes(grown, 0, this.bytes, 0, this.end);
       this.bytes = grown;
     }

@@ -9,6 +9,7 @@ import {
   checkCmState,
   checkPrivateDataFits,
   type Endpoint,
+  NO_PRIVATE_DATA,
   type PortSharing,
   type ProviderCmId,
 } from "../../core/cm.js";
@@ -31,7 +32,6 @@ import { acceptanceOf, parametersIn, requestFor, type Terms, termsAfter } from "
 const CONNECT_MS = 20_000;
 const REPLY_MS = 80_000;
 const MAX_PRIVATE_DATA = MPA_MAX_PRIVATE_DATA - MPA_ENHANCED_SIZE;
-const NO_DATA = new Uint8Array(0);
 
 type State =
   "idle" | "bound" | "listening" | "resolved" | "connecting" | "requested" | "established" | "disconnecting" | "closed";
@@ -213,7 +213,8 @@ export class IwarpCmId extends Resource implements ProviderCmId {
     id.#listener = this;
     id.#request = request;
     id.state = "requested";
-    const withdrawn = (): void => id.#end({ type: "rejected", reason: RejectReason.timeout, privateData: NO_DATA });
+    const withdrawn = (): void =>
+      id.#end({ type: "rejected", reason: RejectReason.timeout, privateData: NO_PRIVATE_DATA });
     setup.listener = { onFrame: withdrawn, onFailure: withdrawn };
     this.#unclaimed.add(id);
     this.onEvent({ type: "connectRequest", id, parameters: parametersIn(request) });
@@ -229,7 +230,7 @@ export class IwarpCmId extends Resource implements ProviderCmId {
   #onConnectError({ code }: NodeJS.ErrnoException): void {
     // A listener that closes resets the connections that it has not taken from the kernel.
     if (code === "ECONNREFUSED" || code === "ECONNRESET") {
-      this.#end({ type: "rejected", reason: RejectReason.invalidServiceId, privateData: NO_DATA });
+      this.#end({ type: "rejected", reason: RejectReason.invalidServiceId, privateData: NO_PRIVATE_DATA });
     } else if (code === "EMFILE") {
       this.#giveUp("needs a file descriptor, and none is left (EMFILE); raise ulimit -n", "ERR_RDMA_SYSTEM");
     } else {

@@ -1,4 +1,5 @@
 import { Timer } from "../../base/timers.js";
+import { NO_PRIVATE_DATA } from "../../core/cm.js";
 import type { Stream } from "../../link/stream.js";
 import { encodeMpaFrame, type MpaFrame } from "../../wire/mpa.js";
 import type { IwarpDevice } from "./device.js";
@@ -11,8 +12,6 @@ const WAIT_MS = 20_000;
 /** Past this many, each new connection costs the oldest its place. */
 const MAX_ARRIVALS = 1024;
 
-const NO_DATA = new Uint8Array(0);
-
 /** A TCP connection with its request. */
 export interface Applicant {
   readonly pipe: Pipe;
@@ -21,7 +20,7 @@ export interface Applicant {
 }
 
 /** Sends an MPA rejection, and closes. */
-export function turnAway(pipe: Pipe, request: MpaFrame, privateData: Uint8Array = NO_DATA): void {
+export function turnAway(pipe: Pipe, request: MpaFrame, privateData: Uint8Array = NO_PRIVATE_DATA): void {
   pipe.say(encodeMpaFrame(rejectionOf(request, privateData)));
   pipe.finish();
 }

@@ -1,3 +1,4 @@
+import { ceilPowerOfTwo } from "../../base/numbers.js";
 import type { Cause } from "../../core/causes.js";
 import { Purpose } from "../../core/dma.js";
 import { LIMITS } from "../../core/limits.js";
@@ -20,7 +21,7 @@ export class Responses {
 
   constructor(private readonly session: Session) {
     // Linux's siw rounds its ORD up to a power of two.
-    this.#depth = 2 ** Math.ceil(Math.log2(session.terms.ird));
+    this.#depth = ceilPowerOfTwo(session.terms.ird);
   }
 
   /** Takes the READ Request at `at`. */

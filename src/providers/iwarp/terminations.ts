@@ -1,8 +1,9 @@
 // Between our causes and the codes of a Terminate (RFC 5040 7.2, RFC 5041 7.2).
+
+import { hex } from "../../base/numbers.js";
 import type { Cause, Refusal } from "../../core/causes.js";
 import { type ErrorStatus, type Failure, WcStatus } from "../../core/completion.js";
 import { Purpose } from "../../core/dma.js";
-import { hex } from "../../core/explain.js";
 import { joinWords } from "../../core/segment.js";
 import { isProtectionCode, type Terminate, TerminateCode } from "../../wire/terminate.js";
 

@@ -1,4 +1,5 @@
 import type { CounterName } from "../../base/counters.js";
+import { MAD_SIZE } from "../../wire/cm-messages.js";
 import type { IpAddress } from "../../wire/ip-address.js";
 import { OpcodeSet, Service } from "../../wire/opcodes.js";
 import type { Packet } from "../../wire/packet.js";
@@ -9,7 +10,6 @@ import type { RoceDevice } from "./device.js";
 
 export const GSI_QP_NUM = 1;
 const GSI_QKEY = 0x80010000 | 0;
-const MAD_LENGTH = 256;
 const UD_SEND = new OpcodeSet(Service.ud, "SEND").only;
 
 /** QP 1, which carries the connection manager's datagrams. */
@@ -33,16 +33,16 @@ export class GsiQp {
   receive(packet: Packet, batch: PacketBatch, index: number): CounterName | undefined {
     if (packet.opcode !== UD_SEND) return "bad_header";
     if (packet.qkey !== GSI_QKEY) return "bad_qkey";
-    if (packet.payloadLength !== MAD_LENGTH) return "cm_malformed";
-    const mad = batch.bytes.subarray(packet.payloadOffset, packet.payloadOffset + MAD_LENGTH);
+    if (packet.payloadLength !== MAD_SIZE) return "cm_malformed";
+    const mad = batch.bytes.subarray(packet.payloadOffset, packet.payloadOffset + MAD_SIZE);
     this.connectionManager.receive(mad, batch.source[index], batch.destination[index]);
     return undefined;
   }
 
   #send(source: IpAddress, destination: IpAddress, mad: Uint8Array): void {
     const { outbox } = this.device;
-    outbox.reserve(1, MAD_LENGTH);
-    const packet = outbox.packet.begin(UD_SEND, GSI_QP_NUM, this.#psn, MAD_LENGTH);
+    outbox.reserve(1, MAD_SIZE);
+    const packet = outbox.packet.begin(UD_SEND, GSI_QP_NUM, this.#psn, MAD_SIZE);
     packet.qkey = GSI_QKEY;
     packet.sourceQpNum = GSI_QP_NUM;
     outbox.batch.bytes.set(mad, outbox.append({ source, destination }));

@@ -1,8 +1,8 @@
 import type { CounterName } from "../../base/counters.js";
 import type { Cause } from "../../core/causes.js";
 import { WcStatus } from "../../core/completion.js";
+import { consequencesOf } from "../../core/consequences.js";
 import type { QpAttributes, QpState } from "../../core/qp-attributes.js";
-import { consequencesOf } from "../../core/refusals.js";
 import { NO_RECEIVE } from "../../core/soft-qp.js";
 import type { WorkRequest } from "../../core/work-request.js";
 import { type OpcodeSet, SERVICE_MASK, Service } from "../../wire/opcodes.js";

@@ -1,4 +1,4 @@
-import { RdmaError } from "../../base/errors.js";
+import { codeOf, RdmaError } from "../../base/errors.js";
 import {
   type CmEvent,
   type CmQpType,
@@ -6,21 +6,23 @@ import {
   checkPrivateData,
   checkPrivateDataFits,
   type Endpoint,
+  NO_PRIVATE_DATA,
   type PortSpace,
   type ProviderCmId,
 } from "../../core/cm.js";
-import { completionError } from "../../core/explain.js";
+import { completionError } from "../../core/completion-error.js";
 import { type PathMtu, QP_STATES, type QpChange } from "../../core/qp-attributes.js";
 import { type Context, Resource } from "../../core/resource.js";
+import { CmEventCode, EventCode } from "../../core/verbs-enums.js";
 import type { Handle, NativeCmEvent, Verbs } from "../../native/verbs.js";
 import { type Watch, watchFd } from "../../native/watch.js";
+import { PortSpaceCode } from "../../wire/cm-ip.js";
 import { RejectReason } from "../../wire/cm-reject.js";
 import type { IpAddress } from "../../wire/ip-address.js";
 import { batch } from "./batch.js";
 import { parametersOf, toCmEvent, toEndpoint, toNativeParameters } from "./cm-events.js";
-import { CmEventCode, EventCode, PortSpaceCode } from "./constants.js";
 import type { SystemDevice } from "./device.js";
-import { attempt, errnoName, errnoOf, release, verbs } from "./library.js";
+import { attempt, errnoName, release, verbs } from "./library.js";
 import { changeFromCm } from "./qp-attributes.js";
 import { withZone } from "./survey.js";
 
@@ -83,7 +85,7 @@ export class SystemCmId extends Resource implements ProviderCmId {
         library.bind(this.handle, text, port);
       } catch (error) {
         // The address is the device's, so this is how Linux says that a wildcard is in the way, or meets another.
-        throw errnoOf(error) === "EADDRNOTAVAIL" && port !== 0
+        throw codeOf(error) === "EADDRNOTAVAIL" && port !== 0
           ? Object.assign(error as Error, { code: "EADDRINUSE" })
           : error;
       }
@@ -143,11 +145,11 @@ export class SystemCmId extends Resource implements ProviderCmId {
       this.#offer("connect", "connecting", parameters);
     } catch (error) {
       // siw makes its TCP connection within the call, so that is where a port with no listener shows.
-      if (((error as Error).cause as NodeJS.ErrnoException | undefined)?.code !== "ECONNREFUSED") throw error;
+      if (codeOf((error as Error).cause) !== "ECONNREFUSED") throw error;
       const event: CmEvent = {
         type: "rejected",
         reason: RejectReason.invalidServiceId,
-        privateData: new Uint8Array(0),
+        privateData: NO_PRIVATE_DATA,
       };
       this.device.soon(() => this.destroyed || this.#tell(event));
     }
@@ -180,7 +182,7 @@ export class SystemCmId extends Resource implements ProviderCmId {
     this.claim();
     // Left to itself, an iWARP device drops the TCP connection, and the peer never learns that it was refused.
     if (this.state === "requested")
-      this.#answerIfWanted("closed", (library) => library.reject(this.handle, new Uint8Array(0)));
+      this.#answerIfWanted("closed", (library) => library.reject(this.handle, NO_PRIVATE_DATA));
     this.#stopWatching();
     release(this.handle);
     this.state = "closed";

@@ -1,13 +1,13 @@
 import { RdmaError } from "../../base/errors.js";
 import type { Completion } from "../../core/completion.js";
 import type { DeviceAttributes, PortAttributes } from "../../core/provider.js";
-import { PATH_MTUS, type Route } from "../../core/qp-attributes.js";
-import { HOP_LIMIT } from "../../core/qp-mask.js";
+import { mtuOfCode, type Route } from "../../core/qp-attributes.js";
 import { Registry } from "../../core/resource.js";
+import { EventCode, PortState } from "../../core/verbs-enums.js";
 import type { Handle, NativeRoute } from "../../native/verbs.js";
 import { type Watch, watchFd } from "../../native/watch.js";
 import type { IpAddress } from "../../wire/ip-address.js";
-import { EventCode, PORT_ACTIVE } from "./constants.js";
+import { HOP_LIMIT } from "../../wire/ip-header.js";
 import type { SystemCq } from "./cq.js";
 import { attempt, prepareForFork, release, verbs } from "./library.js";
 import type { SystemMr } from "./mr.js";
@@ -86,9 +86,9 @@ export class SystemDevice {
   queryPort(address: IpAddress): PortAttributes {
     const port = attempt(`query ${this.name}`, (library) => library.queryPort(this.context, this.survey.portNum));
     return {
-      state: port.state === PORT_ACTIVE ? "active" : "down",
-      maxMtu: PATH_MTUS[port.max_mtu - 1],
-      activeMtu: PATH_MTUS[port.active_mtu - 1],
+      state: port.state === PortState.active ? "active" : "down",
+      maxMtu: mtuOfCode(port.max_mtu),
+      activeMtu: mtuOfCode(port.active_mtu),
       gidTableLength: this.survey.locals.length,
       interfaceName: this.localAt(address).interfaceName,
       fastPaths: [],

@@ -1,11 +1,13 @@
 // The best account that can be given of a failure, from a device that gives only a code.
+
+import { hex } from "../../base/numbers.js";
 import { Access } from "../../core/access.js";
 import type { Cause, Refusal, RequestSummary } from "../../core/causes.js";
 import { type ErrorStatus, type Failure, WcStatus } from "../../core/completion.js";
 import type { AsyncEventType } from "../../core/events.js";
 import { bytesBetween, type Segment } from "../../core/segment.js";
+import { EventCode } from "../../core/verbs-enums.js";
 import type { WorkRequest } from "../../core/work-request.js";
-import { EventCode } from "./constants.js";
 import type { SystemPd } from "./pd.js";
 
 /** A request that failed, and where. */
@@ -74,7 +76,7 @@ export function diagnose(code: number, vendorError: number, scene: Scene): Failu
     return { status, cause: { kind: "receiveTooSmall", capacity: request.length, atLeast: request.length + 1 } };
   }
   const known = MEANINGS[code] ?? `${scene.pd.device.name} gave it ibv_wc_status ${code}`;
-  const meaning = vendorError === 0 ? known : `${known} (vendor error 0x${(vendorError >>> 0).toString(16)})`;
+  const meaning = vendorError === 0 ? known : `${known} (vendor error ${hex(vendorError)})`;
   const badSge = code === WcStatus.retryExceeded || code === WcStatus.rnrRetryExceeded ? undefined : findBadSge(scene);
   return { status, cause: badSge ?? { kind: "reported", request, meaning } };
 }

@@ -1,16 +1,12 @@
 // The way to the libraries, and their errors in our words.
 import { getSystemErrorName } from "node:util";
-import { isRdmaError, RdmaError, type RdmaErrorCode } from "../../base/errors.js";
+import { codeOf, isRdmaError, RdmaError, type RdmaErrorCode } from "../../base/errors.js";
 import { requireAddon } from "../../native/addon.js";
 import type { Handle, Verbs } from "../../native/verbs.js";
 import { FORK_STATUSES } from "./constants.js";
 
 export function verbs(): Verbs {
   return requireAddon("A system device").verbs;
-}
-
-export function errnoOf(error: unknown): string {
-  return (error as NodeJS.ErrnoException).code ?? "";
 }
 
 /** For an errno of either sign. */
@@ -38,7 +34,7 @@ const CURES: Readonly<Record<string, string>> = {
 /** Linux charges regions, and most devices' queues, to RLIMIT_MEMLOCK. A limit of 0 gives EPERM. */
 function memlockError(what: string, cause: Error): RdmaError | undefined {
   const limit = verbs().memlockLimit();
-  if (limit === undefined || errnoOf(cause) !== (limit === 0 ? "EPERM" : "ENOMEM")) return undefined;
+  if (limit === undefined || codeOf(cause) !== (limit === 0 ? "EPERM" : "ENOMEM")) return undefined;
   const message =
     `Cannot ${what}: this process may lock only ${limit / 1024} KiB of memory in all. Raise the memlock limit: ` +
     "`ulimit -l unlimited`, /etc/security/limits.conf, LimitMEMLOCK=infinity in systemd, or " +
@@ -47,7 +43,7 @@ function memlockError(what: string, cause: Error): RdmaError | undefined {
 }
 
 function translate(what: string, cause: Error, cures: Readonly<Record<string, string>>): RdmaError {
-  const errno = errnoOf(cause);
+  const errno = codeOf(cause);
   if (errno === "ERR_DLOPEN_FAILED") {
     const message =
       `Cannot ${what} without rdma-core 35 or later. Install it: \`apt install ibverbs-providers librdmacm1\`, or ` +

@@ -1,7 +1,7 @@
 // Between our QP attributes and `ibv_qp_attr`.
 import { FLUSH_ACCESS } from "../../core/access.js";
-import { PATH_MTUS, QP_STATES, type QpChange, type Route } from "../../core/qp-attributes.js";
-import { Mask, maskChange, NUMBERS } from "../../core/qp-mask.js";
+import { mtuOfCode, QP_STATES, type QpChange, type Route } from "../../core/qp-attributes.js";
+import { Mask, maskChange, NUMERIC_ATTRIBUTES } from "../../core/qp-mask.js";
 import type { Handle, NativeQpAttributes } from "../../native/verbs.js";
 import type { SystemDevice } from "./device.js";
 import { verbs } from "./library.js";
@@ -12,9 +12,9 @@ const vectors = new WeakMap<Route, Uint8Array>();
 /** The connection manager's attributes. Its port is the one that the API calls 1. */
 export function changeFromCm(native: NativeQpAttributes, mask: number, route: Route): QpChange {
   const change: QpChange = { state: QP_STATES[native.qp_state] };
-  for (const [ours, theirs, bit] of NUMBERS) if (mask & bit) change[ours] = native[theirs];
+  for (const [ours, theirs, bit] of NUMERIC_ATTRIBUTES) if (mask & bit) change[ours] = native[theirs];
   if (change.port !== undefined) change.port = 1;
-  if (mask & Mask.pathMtu) change.pathMtu = PATH_MTUS[native.path_mtu - 1];
+  if (mask & Mask.pathMtu) change.pathMtu = mtuOfCode(native.path_mtu);
   if (mask & Mask.route) {
     change.route = route;
     vectors.set(route, native.ah_attr);

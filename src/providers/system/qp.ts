@@ -10,11 +10,11 @@ import type { QpAttributes, QpChange, QpState, QpType } from "../../core/qp-attr
 import { checkTransition } from "../../core/qp-transitions.js";
 import type { QpCapacity, WorkQueues } from "../../core/queues.js";
 import { Resource } from "../../core/resource.js";
+import { QpTypeCode } from "../../core/verbs-enums.js";
 import type { WorkRequest } from "../../core/work-request.js";
 import { createWorkRings } from "../../core/work-ring.js";
 import type { Handle } from "../../native/verbs.js";
 import { batch } from "./batch.js";
-import { QpTypeCode } from "./constants.js";
 import type { SystemCq } from "./cq.js";
 import type { Subject } from "./device.js";
 import { diagnose, findBadSge, QP_EVENTS, type Scene } from "./failures.js";

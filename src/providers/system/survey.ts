@@ -1,11 +1,12 @@
-// What a system device is, and what it can do.
-import { networkInterfaces } from "node:os";
 import { type Capabilities, NO_CAPABILITIES } from "../../core/capabilities.js";
 import { type DeviceLimits, LIMITS } from "../../core/limits.js";
 import type { DeviceAttributes, Transport } from "../../core/provider.js";
+import { LINK_LAYER_ETHERNET, PortState, QpTypeCode } from "../../core/verbs-enums.js";
+import { localAddresses } from "../../link/local-address.js";
 import type { Handle, NativeDevice, NativePort } from "../../native/verbs.js";
+import { PortSpaceCode } from "../../wire/cm-ip.js";
 import { IpAddress } from "../../wire/ip-address.js";
-import * as C from "./constants.js";
+import { ATOMIC_NONE, DEVICE_SRQ_RESIZE, GID_TYPE_ROCE_V2, TRANSPORT_IWARP } from "./constants.js";
 import { verbs } from "./library.js";
 
 const SIW_VENDOR_ID = 0x626d74;
@@ -30,13 +31,9 @@ export interface Survey {
   readonly locals: readonly LocalAddress[];
 }
 
-export function isLinkLocal(address: IpAddress): boolean {
-  return address.isIpv4 ? address.word3 >>> 16 === 0xa9fe : address.word0 >>> 22 === 0x3fa;
-}
-
 /** As the kernel needs it: a link-local IPv6 address means nothing without its interface. */
 export function withZone(address: IpAddress, interfaceName: string): string {
-  return isLinkLocal(address) && !address.isIpv4 ? `${address}%${interfaceName}` : String(address);
+  return address.isLinkLocal && !address.isIpv4 ? `${address}%${interfaceName}` : String(address);
 }
 
 function isFirstOfItsAddress(local: LocalAddress, index: number, all: readonly LocalAddress[]): boolean {
@@ -44,13 +41,13 @@ function isFirstOfItsAddress(local: LocalAddress, index: number, all: readonly L
 }
 
 function rank({ address }: LocalAddress): number {
-  return (isLinkLocal(address) ? 2 : 0) + (address.isIpv4 ? 0 : 1);
+  return (address.isLinkLocal ? 2 : 0) + (address.isIpv4 ? 0 : 1);
 }
 
 /** Only the connection manager knows which device serves an IPoIB interface, or on older kernels an iWARP one. */
 function bindsTo(name: string, { address, interfaceName }: LocalAddress): boolean {
   const library = verbs();
-  const id = library.createId(C.PortSpaceCode.tcp);
+  const id = library.createId(PortSpaceCode.tcp);
   try {
     library.bind(id, withZone(address, interfaceName), 0);
     return library.queryId(id).device === name;
@@ -67,26 +64,24 @@ function findAddresses(name: string, context: Handle, transport: Transport, port
     .filter(({ port_num }) => port_num === portNum);
   if (transport === "roce") {
     return gids
-      .filter(({ gid_type }) => gid_type === C.GID_TYPE_ROCE_V2)
+      .filter(({ gid_type }) => gid_type === GID_TYPE_ROCE_V2)
       .map(({ gid, gid_index: gidIndex, interfaceName }) => {
         return { address: IpAddress.read(new DataView(gid.buffer), 0), interfaceName, gidIndex };
       });
   }
   const known = gids[0]?.interfaceName;
-  return Object.entries(networkInterfaces())
-    .flatMap(([interfaceName, entries = []]) =>
-      entries.map(({ address }) => ({ address: IpAddress.parse(address), interfaceName, gidIndex: 0 })),
-    )
+  return localAddresses()
+    .map((local) => ({ ...local, gidIndex: 0 }))
     .filter((local) => (known ? local.interfaceName === known : bindsTo(name, local)));
 }
 
 export function survey(name: string, context: Handle): Survey {
   const native = verbs().queryDevice(context);
   const ports = Array.from({ length: native.phys_port_cnt }, (_, index) => verbs().queryPort(context, index + 1));
-  const portNum = ports.findIndex(({ state }) => state === C.PORT_ACTIVE) + 1 || 1;
+  const portNum = ports.findIndex(({ state }) => state === PortState.active) + 1 || 1;
   const port = ports[portNum - 1];
-  const overIb = port.link_layer === C.LINK_LAYER_ETHERNET ? "roce" : "infiniband";
-  const transport = native.transport_type === C.TRANSPORT_IWARP ? "iwarp" : overIb;
+  const overIb = port.link_layer === LINK_LAYER_ETHERNET ? "roce" : "infiniband";
+  const transport = native.transport_type === TRANSPORT_IWARP ? "iwarp" : overIb;
   const locals = findAddresses(name, context, transport, portNum)
     .filter(isFirstOfItsAddress)
     .sort((a, b) => rank(a) - rank(b));
@@ -103,10 +98,10 @@ function capabilitiesOf({ native, transport, isSiw }: Survey): Capabilities {
     unreliableConnections: transport === "roce",
     datagrams: transport === "roce" && native.max_ah > 0,
     sharedReceiveQueues: native.max_srq > 0,
-    resize: (native.device_cap_flags & C.DEVICE_SRQ_RESIZE) !== 0,
+    resize: (native.device_cap_flags & DEVICE_SRQ_RESIZE) !== 0,
     drain: !isIwarp,
     immediateData: !isIwarp,
-    atomics: !isIwarp && native.atomic_cap !== C.ATOMIC_NONE,
+    atomics: !isIwarp && native.atomic_cap !== ATOMIC_NONE,
     dmaBuf: true,
     rnrRetry: !isIwarp,
     acknowledged: !isIwarp,
@@ -124,9 +119,7 @@ function findInlineLimit(context: Handle, channel: Handle, maxSge: number): numb
     const shape = { max_send_wr: 1, max_recv_wr: 1, max_send_sge: maxSge, max_recv_sge: 1, sq_sig_all: 0 };
     const fits = (max_inline_data: number): boolean => {
       try {
-        library.destroy(
-          library.createQp(pd, cq, cq, 0, { ...shape, max_inline_data, qp_type: C.QpTypeCode.rc }).handle,
-        );
+        library.destroy(library.createQp(pd, cq, cq, 0, { ...shape, max_inline_data, qp_type: QpTypeCode.rc }).handle);
         return true;
       } catch {
         return false;

@@ -19,7 +19,7 @@ import { type Context, Resource } from "../../../core/resource.js";
 import { encodeIpCmData, type IpCmData, toServiceId } from "../../../wire/cm-ip.js";
 import type { CmMessage } from "../../../wire/cm-messages.js";
 import { RejectReason, SidrStatus } from "../../../wire/cm-reject.js";
-import { IpAddress } from "../../../wire/ip-address.js";
+import { IpAddress, isAmong } from "../../../wire/ip-address.js";
 import { Conversation, type ConversationState } from "./conversation.js";
 import type { ConversationTable } from "./conversation-table.js";
 import type { CmHost } from "./host.js";
@@ -86,7 +86,7 @@ export class RoceCmId extends Resource implements ProviderCmId {
     checkCmState(this, "bind", ["idle"]);
     checkInteger("port", port, 0, 0xffff);
     const { addresses } = this.tables.host;
-    if (!address.isUnspecified && !addresses.some((own) => own.equals(address))) {
+    if (!address.isUnspecified && !isAmong(address, addresses)) {
       throw new RdmaError(
         "ERR_RDMA_ADDRESS_NOT_LOCAL",
         `${address} is not an address of this device; use ${addresses.join(" or ")}, or open a device on ${address}`,

@@ -1,5 +1,5 @@
 import type { CmQpType, Endpoint, PortSpace, ProviderCmId } from "../../../core/cm.js";
-import { PATH_MTUS } from "../../../core/qp-attributes.js";
+import { mtuCode } from "../../../core/qp-attributes.js";
 import type { Context, Resource } from "../../../core/resource.js";
 import { decodeIpCmData, fromServiceId } from "../../../wire/cm-ip.js";
 import { type CmMessage, decodeCmMessage, encodeCmMessage, Subject, TRANSPORT_RC } from "../../../wire/cm-messages.js";
@@ -96,7 +96,7 @@ export class ConnectionManager {
     const service = this.#findService(request.serviceId, "rc", local);
     if (service === undefined) return refuse(RejectReason.invalidServiceId, "cm_unexpected");
     if (request.transportType !== TRANSPORT_RC) return refuse(RejectReason.invalidTransportType, "cm_unexpected");
-    if (request.pathMtu === 0 || request.pathMtu > PATH_MTUS.indexOf(this.host.pathMtu) + 1) {
+    if (request.pathMtu === 0 || request.pathMtu > mtuCode(this.host.pathMtu)) {
       return refuse(RejectReason.invalidPathMtu, "cm_unexpected");
     }
     const data = decodeIpCmData(request.privateData);

@@ -1,9 +1,10 @@
 import { Timer } from "../../../base/timers.js";
 import type { CmEvent, ConnectParameters } from "../../../core/cm.js";
-import { PATH_MTUS, type Route } from "../../../core/qp-attributes.js";
+import { mtuCode, PATH_MTUS, type Route } from "../../../core/qp-attributes.js";
 import type { Resource } from "../../../core/resource.js";
 import { type CmDraft, type CmMessage, encodeCmMessage, Subject } from "../../../wire/cm-messages.js";
 import { RejectReason } from "../../../wire/cm-reject.js";
+import { codedTime } from "../../../wire/syndrome.js";
 import { type ConversationTable, requestKey } from "./conversation-table.js";
 import type { CmHost } from "./host.js";
 import { Resender } from "./resender.js";
@@ -172,7 +173,7 @@ export class Conversation {
   #onAcknowledgement({ subject, serviceTimeout }: CmMessage<"MRA">): Verdict {
     const awaited = subject === Subject.request ? "connecting" : "accepted";
     if (this.state !== awaited || subject >= Subject.other) return "cm_unexpected";
-    return this.#resender.extend(0.004096 * 2 ** serviceTimeout) ? "taken" : "cm_duplicate";
+    return this.#resender.extend(codedTime(serviceTimeout)) ? "taken" : "cm_duplicate";
   }
 
   #onRejection({ reason, privateData }: CmMessage<"REJ">): Verdict {
@@ -184,7 +185,7 @@ export class Conversation {
       this.#localCommId = this.table.add(this);
       this.table.byCommId.delete(oldCommId);
       this.terms.pathMtu = smallerMtu;
-      this.#sendRequest({ ...this.#request, pathMtu: PATH_MTUS.indexOf(smallerMtu) + 1 });
+      this.#sendRequest({ ...this.#request, pathMtu: mtuCode(smallerMtu) });
     } else if (this.state === "disconnecting") {
       this.#finishDisconnecting();
     } else {

@@ -2,8 +2,9 @@ import { checkInteger, checkLimit } from "../../../base/arguments.js";
 import { Access, REMOTE_ACCESS } from "../../../core/access.js";
 import { type CmQpType, type ConnectParameters, checkPrivateData } from "../../../core/cm.js";
 import { LIMITS } from "../../../core/limits.js";
-import { PATH_MTUS, type PathMtu, type QpChange, type Route } from "../../../core/qp-attributes.js";
+import { mtuCode, mtuOfCode, type PathMtu, type QpChange, type Route } from "../../../core/qp-attributes.js";
 import { type CmMessage, TRANSPORT_RC } from "../../../wire/cm-messages.js";
+import { HOP_LIMIT } from "../../../wire/ip-header.js";
 import { DEFAULT_PKEY } from "../../../wire/packet.js";
 import type { CmHost } from "./host.js";
 
@@ -18,7 +19,6 @@ const RESPONSE_TIMEOUT = 18;
 const MAX_CM_RETRIES = 15;
 
 const PERMISSIVE_LID = 0xffff;
-const HOP_LIMIT = 64;
 
 export function checkParameters(qpType: CmQpType, action: "connect" | "accept", parameters: ConnectParameters): void {
   checkPrivateData(qpType, action, parameters.privateData);
@@ -80,7 +80,7 @@ export class Terms {
       maxCmRetries: MAX_CM_RETRIES,
       retryCount: parameters.retryCount,
       pkey: DEFAULT_PKEY,
-      pathMtu: PATH_MTUS.indexOf(this.pathMtu) + 1,
+      pathMtu: mtuCode(this.pathMtu),
       localLid: PERMISSIVE_LID,
       remoteLid: PERMISSIVE_LID,
       localGid: source,
@@ -96,7 +96,7 @@ export class Terms {
   }
 
   takeRequest(request: CmMessage<"REQ">, privateData: Uint8Array): ConnectParameters {
-    this.pathMtu = PATH_MTUS[request.pathMtu - 1];
+    this.pathMtu = mtuOfCode(request.pathMtu);
     this.#retryCount = request.retryCount;
     this.#timeout = Math.max(1, request.ackTimeout);
     return this.#take(request, privateData);

@@ -1,3 +1,4 @@
+import { ceilPowerOfTwo } from "../../../base/numbers.js";
 import type { Cause } from "../../../core/causes.js";
 import { Purpose } from "../../../core/dma.js";
 import { Segment } from "../../../core/segment.js";
@@ -56,7 +57,7 @@ export class Replies {
 
   /** Linux rounds the depth up to a power of two when it is the requester, so we do when we are the responder. */
   set depth(maxDestRdAtomic: number) {
-    this.#depth = maxDestRdAtomic === 0 ? 0 : 2 ** Math.ceil(Math.log2(maxDestRdAtomic));
+    this.#depth = ceilPowerOfTwo(maxDestRdAtomic);
   }
 
   get pending(): boolean {

@@ -1,9 +1,9 @@
 import { Access } from "../../../core/access.js";
 import type { Cause } from "../../../core/causes.js";
+import { consequencesOf } from "../../../core/consequences.js";
 import { Purpose } from "../../../core/dma.js";
 import { LIMITS } from "../../../core/limits.js";
 import type { QpAttributes } from "../../../core/qp-attributes.js";
-import { consequencesOf } from "../../../core/refusals.js";
 import { Sender } from "../../../core/run-queue.js";
 import { NO_RECEIVE, type Outcome } from "../../../core/soft-qp.js";
 import { ATOMIC_LENGTH, FlushFlags } from "../../../core/work-request.js";
