@@ -26,7 +26,7 @@ type Flag = readonly [syntax: string, description: string, parser: Parser<unknow
 
 const GROUPS: Record<string, readonly Flag[]> = {
   "Device options:": [
-    ["--address <ip>", "the local address of the device", parseAddress],
+    ["--address <ip>", "the local address of the device, or an interface that has it, such as eth0", parseAddress],
     ["--transport <name>", "the protocol on the wire: roce (the default) or iwarp", choiceParser(["roce", "iwarp"])],
     ["--device <name>", "use one of the system's devices, such as mlx5_0 or rxe0", parseDeviceName],
     ["--socket-buffer <size>", "the size to ask for in each socket buffer", sizeParser(4096, 2 ** 29)],

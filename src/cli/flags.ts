@@ -2,6 +2,7 @@ import { isIP, isIPv6 } from "node:net";
 import { InvalidArgumentError } from "commander";
 import humanFormat from "human-format";
 import ms from "ms";
+import { localAddresses } from "../link/local-address.js";
 import { formatSize } from "./output.js";
 
 /** Turns the text of a flag or an argument into its value, or throws what commander reports as wrong usage. */
@@ -69,11 +70,21 @@ function withoutBrackets(text: string): string {
   return text.trim().replace(/^\[(.*)\]$/, "$1");
 }
 
-/** An IPv4 address, or an IPv6 address with or without brackets. */
+/**
+ * An IPv4 address, or an IPv6 address with or without brackets. An interface stands for its first address, IPv4 if it
+ * has one, so that one command line serves all the hosts of a cluster.
+ */
 export function parseAddress(text: string): string {
   const address = withoutBrackets(text);
   if (isIP(address) !== 0) return address;
-  throw new InvalidArgumentError("Give one of this machine's IP addresses, such as 127.0.0.1 or ::1.");
+  const local = localAddresses();
+  const named = local.filter(({ interfaceName }) => interfaceName === address);
+  const chosen = named.find((each) => each.address.isIpv4) ?? named[0];
+  if (chosen !== undefined) return chosen.address.toString();
+  const names = [...new Set(local.map(({ interfaceName }) => interfaceName))].join(", ") || "none";
+  throw new InvalidArgumentError(
+    `Give one of this machine's IP addresses, such as 127.0.0.1 or ::1, or an interface that is up and has one (${names}).`,
+  );
 }
 
 /** An IP address or a name. */

@@ -73,7 +73,12 @@ describeParser(
   ["", "10.0.0.2:7471", "[::1]:7471", "roce://a", "a b", "\x1b[2J"],
 );
 
-describeParser("addresses", parseAddress, { "127.0.0.2": "127.0.0.2", "[::1]": "::1" }, ["localhost", "127.0.0.256"]);
+describeParser("addresses", parseAddress, { "127.0.0.2": "127.0.0.2", "[::1]": "::1", lo: "127.0.0.1" }, [
+  "localhost",
+  "127.0.0.256",
+  "nosuch0",
+  "",
+]);
 
 test("the device flags become a device's options", () => {
   const flags = ["--address", "[::1]", "--transport", "RoCE", "--socket-buffer", "208KiB"];
