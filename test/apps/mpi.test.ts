@@ -1,0 +1,106 @@
+import { execFileSync } from "node:child_process";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { Packet } from "../../src/wire/packet.js";
+import { parseRocePackets } from "../support/captures.js";
+import { compileC, hasTools, scratchFolder } from "../support/run.js";
+import { hasClusterTools, onCluster, softverbsRun } from "./cluster.js";
+
+const OVER_UCX = "--mca pml ucx --mca osc ucx -x UCX_TLS=rc_verbs,ud_verbs,self";
+const HOSTS = "-H host1,host2,host3 --mca plm_rsh_agent on";
+/** What fits an Ethernet of 1500 bytes. */
+const PATH_MTU = 1024;
+const LOSS = ["--drop", "1%"];
+
+/** The sum of the sizes in mpi-check.c. */
+const WORDS = 1 + 100 + 1001 + 5001 + 32_771;
+const BYTES = 8 * WORDS;
+
+function rightResults(ranks: number): string {
+  const each = ranks * WORDS;
+  const words = {
+    sendrecv: each + 6 * ranks, // And six lengths.
+    bcast: each,
+    allreduce: each,
+    alltoall: ranks * each,
+    put: each,
+    get: each,
+    fetch_and_add: ranks,
+  };
+  return Object.entries(words)
+    .map(([part, count]) => `${part}: ${count} words are right\n`)
+    .join("");
+}
+
+/** What a rank has to hear from others, whatever the algorithms: in sendrecv, allreduce, put, get and alltoall. */
+const leastBytesPerRank = (ranks: number) => (4 + ranks - 1) * BYTES;
+
+/** The bytes of payload in a capture, for each family of opcodes. */
+function payloadsIn(pcap: string) {
+  const payloads: Record<string, number> = {};
+  const packet = new Packet();
+  for (const { bytes } of parseRocePackets(readFileSync(pcap))) {
+    packet.decode(new DataView(bytes.buffer), 0, bytes.length);
+    payloads[packet.opcode.family] = (payloads[packet.opcode.family] ?? 0) + packet.payloadLength;
+  }
+  return payloads;
+}
+
+function expectLoss(devices) {
+  const total = (counter: string) => devices.reduce((sum, device) => sum + device[counter], 0);
+  expect(total("sent_pkts") - total("rcvd_pkts")).toBeGreaterThan(10);
+  expect(total("retransmitted_pkts")).toBeGreaterThan(0);
+}
+
+describe.runIf(hasTools("mpirun", "mpicc") && hasClusterTools())("Open MPI over UCX", { timeout: 180_000 }, () => {
+  const programs = scratchFolder(afterAll);
+  const thenCount = join(programs, "then-count");
+  let program: string;
+
+  beforeAll(() => {
+    const flags = ["compile", "link"].flatMap((step) =>
+      `${execFileSync("mpicc", [`--showme:${step}`])}`.trim().split(" "),
+    );
+    program = compileC(fileURLToPath(new URL("mpi-check.c", import.meta.url)), flags, programs);
+    writeFileSync(thenCount, '#!/bin/sh\n"$@" && rdma -j statistic show link >"$(hostname).json"\n', { mode: 0o755 });
+  });
+
+  /** Expects right results, and returns the counters that each host's device ended with. */
+  async function runMpi(script: string, ranks: number, skip, folder = scratchFolder()) {
+    const { status, stdout, stderr } = await onCluster(script, skip, folder);
+    expect({ status, stdout }, stderr).toEqual({ status: 0, stdout: rightResults(ranks) });
+    const reports = readdirSync(folder).filter((name) => name.endsWith(".json"));
+    return reports.map((name) => JSON.parse(readFileSync(join(folder, name), "utf8"))[0]);
+  }
+
+  const onOneHost = (...flags: string[]) =>
+    `${softverbsRun(...flags)} ${thenCount} mpirun -n 4 --oversubscribe ${OVER_UCX} ${program}`;
+  const onThreeHosts = (...flags: string[]) =>
+    `mpirun ${HOSTS} ${OVER_UCX} ${softverbsRun("--address", "eth0", ...flags)} ${thenCount} ${program}`;
+
+  test("four ranks on one host", async ({ skip }) => {
+    const folder = scratchFolder();
+    await runMpi(onOneHost("--pcap", "mpi.pcap"), 4, skip, folder);
+    const { SEND, WRITE, "READ Response": READ } = payloadsIn(join(folder, "mpi.pcap"));
+    expect(SEND + WRITE + READ).toBeGreaterThan(4 * leastBytesPerRank(4));
+    expect(WRITE).toBeGreaterThanOrEqual(4 * BYTES);
+    // Far more than MPI_Get fetches, so messages took a rendezvous.
+    expect(READ).toBeGreaterThan(2 * 4 * BYTES);
+  });
+
+  test("four ranks on one host, with 1% loss", async ({ skip }) => {
+    expectLoss(await runMpi(onOneHost(...LOSS), 4, skip));
+  });
+
+  test("three hosts", async ({ skip }) => {
+    const devices = await runMpi(onThreeHosts(), 3, skip);
+    expect(devices).toHaveLength(3);
+    for (const { rcvd_pkts } of devices) expect(rcvd_pkts).toBeGreaterThan(leastBytesPerRank(3) / PATH_MTU);
+  });
+
+  test("three hosts, with 1% loss", async ({ skip }) => {
+    expectLoss(await runMpi(onThreeHosts(...LOSS), 3, skip));
+  });
+});
