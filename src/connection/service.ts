@@ -1,6 +1,7 @@
 import { checkOptionNames, checkSignal, invalidArgument } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
 import { checkPrivateData, NO_PRIVATE_DATA, RDMA_UDP_QKEY } from "../core/cm.js";
+import { takesPackets } from "../core/qp-attributes.js";
 import type { DatagramTarget } from "../verbs/address-handle.js";
 import { CmId, type CmIdEvent } from "../verbs/cm-id.js";
 import { ProtectionDomain } from "../verbs/protection-domain.js";
@@ -75,8 +76,7 @@ export async function publishService(
     if (event.type !== "connectRequest") return;
     // An id that is closed unanswered refuses the request.
     using request = event.id;
-    const receives = ["rtr", "rts", "sqd", "sqe"].includes(qp.state);
-    if (!request.closed && receives) request.offerService(qp, answer);
+    if (!request.closed && takesPackets(qp.state)) request.offerService(qp, answer);
   };
   const address = local.address.isUnspecified ? device.provider.addresses[0] : local.address;
   const close = (): void => listener.close();

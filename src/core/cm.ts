@@ -6,8 +6,6 @@ import type { Endpoint } from "../wire/ip-address.js";
 import type { PathMtu, QpChange } from "./qp-attributes.js";
 import type { Resource } from "./resource.js";
 
-export type { Endpoint, PortSpace };
-
 /** An "rc" id makes a connection. A "ud" id only finds out which QP serves a port (SIDR). */
 export type CmQpType = "rc" | "ud";
 

@@ -1,7 +1,8 @@
 import type { Counters } from "../base/counters.js";
+import type { PortSpace } from "../wire/cm-ip.js";
 import type { IpAddress } from "../wire/ip-address.js";
 import type { Capable } from "./capabilities.js";
-import type { CmQpType, PortSpace, ProviderCmId } from "./cm.js";
+import type { CmQpType, ProviderCmId } from "./cm.js";
 import type { Completion } from "./completion.js";
 import type { DeviceLimits } from "./limits.js";
 import type { Memory } from "./memory.js";

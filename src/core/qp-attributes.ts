@@ -6,6 +6,15 @@ export type QpType = (typeof QP_TYPES)[number];
 export const QP_STATES = ["reset", "init", "rtr", "rts", "sqd", "sqe", "error"] as const;
 export type QpState = (typeof QP_STATES)[number];
 
+/** From rts on a send is taken, if only to be flushed. */
+export function takesSends(state: QpState): boolean {
+  return state !== "reset" && state !== "init" && state !== "rtr";
+}
+
+export function takesPackets(state: QpState): boolean {
+  return state !== "reset" && state !== "init" && state !== "error";
+}
+
 export const PATH_MTUS = [256, 512, 1024, 2048, 4096] as const;
 export type PathMtu = (typeof PATH_MTUS)[number];
 

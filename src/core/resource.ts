@@ -1,6 +1,7 @@
 import { basename } from "node:path";
 import { RdmaError } from "../base/errors.js";
 import type { AsyncEvent } from "./events.js";
+import type { DeviceLimits } from "./limits.js";
 import type { Trouble } from "./trouble.js";
 
 /** Each kind with its name in messages, in the order in which a closing context releases them. */
@@ -14,6 +15,11 @@ function byKind<Value>(create: () => Value): Record<ResourceKind, Value> {
   return Object.fromEntries(KINDS.map((kind) => [kind, create()])) as Record<ResourceKind, Value>;
 }
 
+export function limitsByKind(limits: DeviceLimits): Record<ResourceKind, number> {
+  const { maxCmId, maxQp, maxSrq, maxAh, maxMw, maxMr, maxCq, maxPd } = limits;
+  return { cm_id: maxCmId, qp: maxQp, srq: maxSrq, ah: maxAh, mw: maxMw, mr: maxMr, cq: maxCq, pd: maxPd };
+}
+
 /** Counts and numbers the resources of one device. */
 export class Registry {
   readonly contexts = new Set<Context>();
@@ -25,9 +31,13 @@ export class Registry {
 
   constructor(private readonly limits: Readonly<Record<ResourceKind, number>>) {}
 
+  hasRoom(kind: ResourceKind): boolean {
+    return this.#live[kind] < this.limits[kind];
+  }
+
   /** Refuses one resource too many. Call it before allocating anything for the resource. */
   checkRoom(kind: ResourceKind): void {
-    if (this.#live[kind] < this.limits[kind]) return;
+    if (this.hasRoom(kind)) return;
     const name = KIND_NAMES[kind];
     throw new RdmaError("ERR_RDMA_LIMIT", `The device has its limit of ${this.limits[kind]} ${name}s; close one first`);
   }

@@ -7,6 +7,7 @@ import { CompletionRing } from "./completion-ring.js";
 import { explain } from "./explain.js";
 import { LIMITS } from "./limits.js";
 import type { ProviderCq } from "./provider.js";
+import { checkCanShrink, reportOverrun } from "./queue-rules.js";
 import type { CompletionStore } from "./queues.js";
 import { type Context, Resource } from "./resource.js";
 import type { SoftDevice } from "./soft-device.js";
@@ -60,12 +61,7 @@ export class SoftCq extends Resource implements ProviderCq {
     this.checkOpen();
     const old = this.#store;
     const count = old.count();
-    if (checkLimit("depth", depth, 1, LIMITS.maxCqe) < count) {
-      throw new RdmaError(
-        "ERR_RDMA_INVALID_ARGUMENT",
-        `${this.name} holds ${count} completions, so it cannot shrink to ${depth}`,
-      );
-    }
+    checkCanShrink(this, count, "completions", checkLimit("depth", depth, 1, LIMITS.maxCqe));
     this.#store = this.#createStore(depth);
     const { completion } = this.#device;
     for (let left = count; left > 0 && old.shift(completion); left--) this.#store.push(completion);
@@ -102,10 +98,8 @@ export class SoftCq extends Resource implements ProviderCq {
   #overflow(): void {
     this.#device.counters.cq_overrun++;
     if (this.#overrun !== undefined) return;
-    const cause: Cause = { kind: "cqOverrun", cq: this.name, depth: this.depth };
+    const cause = reportOverrun(this);
     this.#overrun = cause;
-    this.context.registry.report({ kind: "event", resource: this, cause });
-    this.context.onEvent({ type: "cqError", resource: this, cause });
     this.#notify();
     // Not at once: one of them is in the middle of completing a request.
     const failUsers = new Timer(() => {

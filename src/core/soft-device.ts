@@ -1,9 +1,10 @@
 import { addCounters, type Counters, createCounters } from "../base/counters.js";
 import type { Random } from "../base/random.js";
 import { Timers } from "../base/timers.js";
+import type { PortSpace } from "../wire/cm-ip.js";
 import type { IpAddress } from "../wire/ip-address.js";
 import type { Capabilities } from "./capabilities.js";
-import type { CmQpType, PortSpace, ProviderCmId } from "./cm.js";
+import type { CmQpType, ProviderCmId } from "./cm.js";
 import { Completion } from "./completion.js";
 import { Dma } from "./dma.js";
 import { KeyTable } from "./key-table.js";
@@ -19,7 +20,7 @@ import type {
 } from "./provider.js";
 import type { Route } from "./qp-attributes.js";
 import type { CompletionStore } from "./queues.js";
-import { type Context, Registry } from "./resource.js";
+import { type Context, limitsByKind, Registry } from "./resource.js";
 import { joinWords } from "./segment.js";
 import type { SoftAh } from "./soft-ah.js";
 import { SoftCq } from "./soft-cq.js";
@@ -41,16 +42,7 @@ export function softAttributes(transport: Transport, address: IpAddress, capabil
 
 /** What every transport that we implement ourselves has in common. */
 export abstract class SoftDevice implements Provider {
-  readonly registry = new Registry({
-    pd: LIMITS.maxPd,
-    mr: LIMITS.maxMr,
-    cq: LIMITS.maxCq,
-    qp: LIMITS.maxQp,
-    cm_id: LIMITS.maxCmId,
-    mw: LIMITS.maxMw,
-    srq: LIMITS.maxSrq,
-    ah: LIMITS.maxAh,
-  });
+  readonly registry = new Registry(limitsByKind(LIMITS));
   readonly qps = new Map<number, SoftQp>();
   /** The last few, so that a late packet can be told what became of its QP. */
   readonly destroyedQps = new Set<number>();

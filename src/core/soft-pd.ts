@@ -1,8 +1,8 @@
-import { checkLimit } from "../base/arguments.js";
 import { LIMITS } from "./limits.js";
 import type { Memory } from "./memory.js";
 import type { ProviderPd, ProviderQp, ProviderQpOptions, ProviderSrqOptions, WindowType } from "./provider.js";
 import type { Route } from "./qp-attributes.js";
+import { checkNewQp } from "./queue-rules.js";
 import { type Context, Resource } from "./resource.js";
 import { SoftAh } from "./soft-ah.js";
 import type { SoftDevice } from "./soft-device.js";
@@ -51,16 +51,7 @@ export class SoftPd extends Resource implements ProviderPd {
   }
 
   createQp(options: ProviderQpOptions): ProviderQp {
-    this.checkCanUse(options.sendCq);
-    this.checkCanUse(options.recvCq);
-    if (options.srq !== undefined) this.checkCanUse(options.srq);
-    const { capacity } = options;
-    checkLimit("maxSendWr", capacity.maxSendWr, 0, LIMITS.maxQpWr);
-    checkLimit("maxRecvWr", capacity.maxRecvWr, 0, LIMITS.maxQpWr);
-    checkLimit("maxSendSge", capacity.maxSendSge, 0, LIMITS.maxSge);
-    checkLimit("maxRecvSge", capacity.maxRecvSge, 0, LIMITS.maxSge);
-    checkLimit("maxInlineData", capacity.maxInlineData, 0, LIMITS.maxInlineData);
-    this.context.registry.checkRoom("qp");
+    checkNewQp(this, options, LIMITS);
     return this.device.createQp(this, options);
   }
 

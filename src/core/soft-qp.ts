@@ -9,7 +9,9 @@ import type { AsyncEventType } from "./events.js";
 import type { Accessor, Window } from "./key-table.js";
 import type { ProviderQp, ProviderQpOptions } from "./provider.js";
 import type { QpAttributes, QpChange, QpState, QpType } from "./qp-attributes.js";
+import { takesSends } from "./qp-attributes.js";
 import { checkTransition } from "./qp-transitions.js";
+import { checkOperation, queuesUsedBy, refuseEarlyPost, refuseOwnReceive } from "./queue-rules.js";
 import type { QpCapacity, WorkQueue, WorkQueues } from "./queues.js";
 import { Resource } from "./resource.js";
 import type { SoftCq } from "./soft-cq.js";
@@ -52,7 +54,7 @@ export abstract class SoftQp extends Resource implements ProviderQp {
 
   constructor(device: SoftDevice, pd: Resource, options: ProviderQpOptions) {
     const queues = (options.createQueues ?? createWorkRings)(options.capacity);
-    super("qp", pd.context, [pd, options.sendCq, options.recvCq, ...(options.srq ? [options.srq] : [])]);
+    super("qp", pd.context, [pd, ...queuesUsedBy(options)]);
     this.type = options.type;
     this.qpNum = device.unusedQpNum();
     this.firstPsn = device.random() >>> 8;
@@ -120,29 +122,21 @@ export abstract class SoftQp extends Resource implements ProviderQp {
   }
 
   checkCanSend(): void {
-    const state = this.#state;
-    if (state === "reset" || state === "init" || state === "rtr") throw this.#tooEarly("send", "rts");
+    if (!takesSends(this.#state)) refuseEarlyPost(this, this.#state, "send");
   }
 
   postSend(request: WorkRequest): boolean {
     this.checkCanSend();
-    const { name, qpTypes } = request.operation;
-    if (this.type !== "rc" && !qpTypes.includes(this.type)) {
-      throw new RdmaError("ERR_RDMA_NOT_SUPPORTED", `A ${this.type} QP has no ${name}; use ${qpTypes.join(" or ")}`);
-    }
+    // An RC QP has every operation.
+    if (this.type !== "rc") checkOperation(this.type, request);
     if (!this.#queues.send.push(request)) return false;
     this.ringDoorbell();
     return true;
   }
 
   postRecv(request: WorkRequest): boolean {
-    if (this.#state === "reset") throw this.#tooEarly("receive", "init");
-    if (this.#srq !== undefined) {
-      throw new RdmaError(
-        "ERR_RDMA_INVALID_ARGUMENT",
-        `${this.name} takes its receives from ${this.#srq.name}; post there`,
-      );
-    }
+    if (this.#state === "reset") refuseEarlyPost(this, this.#state, "receive");
+    if (this.#srq !== undefined) refuseOwnReceive(this, this.#srq);
     if (!this.#queues.recv.push(request)) return false;
     if (this.#flushed !== undefined) this.#flush(this.#flushed);
     return true;
@@ -301,11 +295,5 @@ export abstract class SoftQp extends Resource implements ProviderQp {
     const { status, cause } = completion;
     if (cause !== undefined && status !== WcStatus.flushed) this.complain("completion", cause, status as ErrorStatus);
     cq.push(completion);
-  }
-
-  #tooEarly(what: string, state: QpState): RdmaError {
-    this.checkOpen();
-    const message = `${this.name} is in the ${this.#state} state; connect it, or move it to ${state}, to post a ${what}`;
-    return new RdmaError("ERR_RDMA_INVALID_STATE", message);
   }
 }

@@ -1,7 +1,7 @@
 import { checkInteger, checkLimit } from "../base/arguments.js";
-import { RdmaError } from "../base/errors.js";
 import { LIMITS } from "./limits.js";
 import type { ProviderSrq, ProviderSrqOptions, SrqAttributes } from "./provider.js";
+import { checkCanShrink } from "./queue-rules.js";
 import type { SharedQueue, SrqCapacity, WorkQueue } from "./queues.js";
 import { Resource } from "./resource.js";
 import { WorkRequest } from "./work-request.js";
@@ -69,12 +69,7 @@ export class SoftSrq extends Resource implements ProviderSrq {
   #resize(maxWr: number): void {
     const old = this.#queue;
     const count = old.recv.count();
-    if (maxWr < count) {
-      throw new RdmaError(
-        "ERR_RDMA_INVALID_ARGUMENT",
-        `${this.name} holds ${count} receives, so it cannot shrink to ${maxWr}`,
-      );
-    }
+    checkCanShrink(this, count, "receives", maxWr);
     const capacity = Object.freeze({ ...this.#capacity, maxWr });
     this.#queue = this.#createQueue(capacity);
     this.#capacity = capacity;

@@ -3,13 +3,13 @@ import {
   type CmEvent,
   type ConnectParameters,
   datagramParameters,
-  type Endpoint,
   type MpaOptions,
   NO_PRIVATE_DATA,
-  type PortSpace,
   type ProviderCmId,
 } from "../core/cm.js";
 import { PATIENT_DEFAULTS } from "../core/qp-attributes.js";
+import type { PortSpace } from "../wire/cm-ip.js";
+import type { Endpoint } from "../wire/ip-address.js";
 import { Closeable } from "./closeable.js";
 import type { Device } from "./device.js";
 import type { QueuePair } from "./queue-pair.js";

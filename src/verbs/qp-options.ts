@@ -3,6 +3,7 @@ import type { DeviceLimits } from "../core/limits.js";
 import type { ProviderQpOptions } from "../core/provider.js";
 import type * as core from "../core/qp-attributes.js";
 import { QP_TYPES } from "../core/qp-attributes.js";
+import { CAPACITY_LIMITS, CAPACITY_NAMES } from "../core/queue-rules.js";
 import type { QpCapacity } from "../core/queues.js";
 import { IpAddress } from "../wire/ip-address.js";
 import { bitsToRights, type RemoteRights, rightsToBits } from "./access-rights.js";
@@ -48,14 +49,6 @@ const DEFAULT_CAPACITY: QpCapacity = {
   maxRecvSge: 4,
   maxInlineData: 64,
 };
-const LIMIT_NAMES = {
-  maxSendWr: "maxQpWr",
-  maxRecvWr: "maxQpWr",
-  maxSendSge: "maxSge",
-  maxRecvSge: "maxSge",
-  maxInlineData: "maxInlineData",
-} as const;
-const CAPACITY_NAMES = Object.keys(DEFAULT_CAPACITY) as (keyof QpCapacity)[];
 const OPTION_NAMES = ["type", "sendCq", "recvCq", "srq", "signalAll", "waitForReceives", ...CAPACITY_NAMES];
 
 export function toProviderOptions(options: QpOptions, limits: DeviceLimits): ProviderQpOptions {
@@ -68,7 +61,7 @@ export function toProviderOptions(options: QpOptions, limits: DeviceLimits): Pro
   if (!(recvCq instanceof CompletionQueue)) throw invalidArgument("recvCq", "a CompletionQueue", recvCq);
   const capacity = { ...DEFAULT_CAPACITY };
   for (const name of CAPACITY_NAMES)
-    capacity[name] = options[name] ?? Math.min(capacity[name], limits[LIMIT_NAMES[name]]);
+    capacity[name] = options[name] ?? Math.min(capacity[name], limits[CAPACITY_LIMITS[name]]);
   if (srq !== undefined) capacity.maxRecvWr = capacity.maxRecvSge = 0;
   return {
     type,

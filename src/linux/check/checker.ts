@@ -1,12 +1,11 @@
 import type { ProviderMr, ProviderQp } from "../../core/provider.js";
-import type { QpState } from "../../core/qp-attributes.js";
+import { takesPackets } from "../../core/qp-attributes.js";
 import type { WorkQueue, WorkQueues } from "../../core/queues.js";
 import type { Context, Resource } from "../../core/resource.js";
 import { WorkRequest } from "../../core/work-request.js";
 import { CheckedSendQueue, describeRequest } from "./checked-send-queue.js";
 import { Regions } from "./regions.js";
 
-const RECEIVING: readonly QpState[] = ["rtr", "rts", "sqd", "sqe"];
 /** So many of each kind of leftover are named. */
 const NAMED_LEFTOVERS = 3;
 
@@ -15,7 +14,7 @@ const request = new WorkRequest();
 /** A QP receives for itself, and an SRQ through its QPs. */
 function canReceive(resource: Resource): boolean {
   if (resource.kind === "srq") return [...resource.users].some(canReceive);
-  return RECEIVING.includes((resource as ProviderQp).state);
+  return takesPackets((resource as ProviderQp).state);
 }
 
 /** Leaves the oldest request that uses `mr` in `request`. */

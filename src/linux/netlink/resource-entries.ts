@@ -1,9 +1,10 @@
 // What `rdma res show` is told of each resource. Only the device's owner can ask, so keys are included.
-import type { Endpoint } from "../../core/cm.js";
+
 import { QP_STATES } from "../../core/qp-attributes.js";
 import { QpTypeCode } from "../../core/verbs-enums.js";
 import { parentIds, type Tracked } from "../../inspect/census.js";
 import { PortSpaceCode } from "../../wire/cm-ip.js";
+import type { Endpoint } from "../../wire/ip-address.js";
 import { endpointToKernel, wildcardLike } from "../rdma-cm/socket-address.js";
 import { SocketAddress } from "../uapi/cm.js";
 import { Nldev } from "../uapi/netlink.js";

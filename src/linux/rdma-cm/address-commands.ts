@@ -1,11 +1,11 @@
 // Where an id is, and where it leads.
 import { constants } from "node:os";
 import { isRdmaError } from "../../base/errors.js";
-import { type Endpoint, RDMA_UDP_QKEY } from "../../core/cm.js";
+import { RDMA_UDP_QKEY } from "../../core/cm.js";
 import { mtuCode } from "../../core/qp-attributes.js";
 import { CmEventCode } from "../../core/verbs-enums.js";
 import { MULTICAST_QP_NUM } from "../../providers/roce/multicast.js";
-import { IpAddress } from "../../wire/ip-address.js";
+import { type Endpoint, IpAddress } from "../../wire/ip-address.js";
 import { DEFAULT_PKEY } from "../../wire/packet.js";
 import { Errno } from "../errno.js";
 import { DEVICE_INDEX } from "../protocol.js";

@@ -1,5 +1,5 @@
 import { viewOf } from "../../base/bytes.js";
-import type { Endpoint } from "../../core/cm.js";
+import type { Endpoint } from "../../wire/ip-address.js";
 import { IpAddress } from "../../wire/ip-address.js";
 import { Errno } from "../errno.js";
 import type { Initializer, ValueOf } from "../struct.js";

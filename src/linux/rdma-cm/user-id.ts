@@ -1,5 +1,5 @@
-import type { CmEvent, Endpoint, ProviderCmId } from "../../core/cm.js";
-import type { IpAddress } from "../../wire/ip-address.js";
+import type { CmEvent, ProviderCmId } from "../../core/cm.js";
+import type { Endpoint, IpAddress } from "../../wire/ip-address.js";
 import { Errno } from "../errno.js";
 import { Handles } from "../handles.js";
 import { routeToKernel } from "../qp-attributes.js";

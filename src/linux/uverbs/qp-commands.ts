@@ -1,7 +1,7 @@
 import { viewOf } from "../../base/bytes.js";
 import { LIMITS } from "../../core/limits.js";
 import type { ProviderQp } from "../../core/provider.js";
-import { QP_TYPES } from "../../core/qp-attributes.js";
+import { QP_TYPES, takesSends } from "../../core/qp-attributes.js";
 import type { QpCapacity } from "../../core/queues.js";
 import { QpTypeCode } from "../../core/verbs-enums.js";
 import { IpAddress } from "../../wire/ip-address.js";
@@ -41,10 +41,6 @@ function capacityToKernel({ capacity }: ProviderQp): KernelCapacity {
     max_recv_sge: capacity.maxRecvSge,
     max_inline_data: capacity.maxInlineData,
   };
-}
-
-function mayPost({ state }: ProviderQp): boolean {
-  return state !== "reset" && state !== "init" && state !== "rtr";
 }
 
 function createQp(
@@ -102,7 +98,7 @@ export const qpCommands: Handlers = {
     if (change.route !== undefined || qp.state === "reset") entry.dest = change.route && command.dest;
     user.checker?.modified(qp);
     // The checker must see each post before the program goes on.
-    user.doorbells.allow(command.qp_handle, mayPost(qp) && user.checker === undefined);
+    user.doorbells.allow(command.qp_handle, takesSends(qp.state) && user.checker === undefined);
   }),
 
   QUERY_QP: query(uapi.QueryQp, uapi.QueryQpResponse, (user, { qp_handle }) => {

@@ -1,23 +1,23 @@
 import { checkInteger } from "../../base/arguments.js";
-import { isRdmaError, RdmaError } from "../../base/errors.js";
+import { RdmaError, type RdmaErrorCode } from "../../base/errors.js";
 import { Timer } from "../../base/timers.js";
 import { Access } from "../../core/access.js";
+import { BaseCmId } from "../../core/base-cm-id.js";
 import { notSupported } from "../../core/capabilities.js";
 import {
   type CmEvent,
   type ConnectParameters,
   checkCmState,
   checkPrivateDataFits,
-  type Endpoint,
   NO_PRIVATE_DATA,
   type PortSharing,
   type ProviderCmId,
 } from "../../core/cm.js";
 import { PATIENT_DEFAULTS, type QpChange } from "../../core/qp-attributes.js";
-import { type Context, Resource } from "../../core/resource.js";
+import type { Context } from "../../core/resource.js";
 import type { Stream } from "../../link/stream.js";
 import { RejectReason } from "../../wire/cm-reject.js";
-import { formatEndpoint } from "../../wire/ip-address.js";
+import { type Endpoint, formatEndpoint } from "../../wire/ip-address.js";
 import { encodeMpaFrame, MPA_ENHANCED_SIZE, MPA_MAX_PRIVATE_DATA, type MpaFrame } from "../../wire/mpa.js";
 import { ackTimeout } from "../../wire/syndrome.js";
 import type { IwarpDevice } from "./device.js";
@@ -48,17 +48,12 @@ function listenError(local: Endpoint, cause: NodeJS.ErrnoException): RdmaError {
 }
 
 /** A CM id whose port is a TCP port. It sets a connection up, and hands it to a QP. */
-export class IwarpCmId extends Resource implements ProviderCmId {
+export class IwarpCmId extends BaseCmId implements ProviderCmId {
   readonly portSpace = "tcp";
   readonly qpType = "rc";
   readonly pathMtu = 4096;
   readonly sharing: PortSharing = { reuseAddress: false, oneFamily: false };
-  onEvent: (event: CmEvent) => void = () => {};
-  onDestroy = (): void => {};
   state: State = "idle";
-  local: Endpoint | undefined;
-  remote: Endpoint | undefined;
-  qpNum: number | undefined;
   /** Aborted when it stops listening or connecting. */
   readonly #attempt = new AbortController();
   readonly #timer = new Timer(() =>
@@ -68,10 +63,8 @@ export class IwarpCmId extends Resource implements ProviderCmId {
         : "did not answer; check that no firewall drops that TCP port",
     ),
   );
-  readonly #unclaimed = new Set<IwarpCmId>();
   #ackTimeout: number = PATIENT_DEFAULTS.timeout;
   #lobby: Lobby | undefined;
-  #listener: IwarpCmId | undefined;
   #pipe: Pipe | undefined;
   #request: MpaFrame | undefined;
   #session: Session | undefined;
@@ -80,7 +73,7 @@ export class IwarpCmId extends Resource implements ProviderCmId {
     context: Context,
     private readonly device: IwarpDevice,
   ) {
-    super("cm_id", context);
+    super(context);
   }
 
   /** The port is taken only by `listen`. */
@@ -98,7 +91,7 @@ export class IwarpCmId extends Resource implements ProviderCmId {
   async listen(backlog: number): Promise<void> {
     checkCmState(this, "listen on", ["bound"]);
     const local = this.local as Endpoint;
-    const lobby = new Lobby(this.device, (applicant) => this.#unclaimed.size < backlog && this.#admit(applicant));
+    const lobby = new Lobby(this.device, (applicant) => this.unclaimedCount < backlog && this.#admit(applicant));
     this.#lobby = lobby;
     this.state = "listening";
     const listener = await this.device.link
@@ -110,14 +103,6 @@ export class IwarpCmId extends Resource implements ProviderCmId {
     this.checkOpen();
     this.#attempt.signal.addEventListener("abort", () => listener.close());
     this.local = { address: local.address, port: listener.port };
-  }
-
-  claim(): void {
-    const listener = this.#listener;
-    if (listener === undefined) return;
-    this.#listener = undefined;
-    listener.#unclaimed.delete(this);
-    listener.#lobby?.advance();
   }
 
   resolve(remote: Endpoint): void {
@@ -188,12 +173,16 @@ export class IwarpCmId extends Resource implements ProviderCmId {
     this.#session?.disconnect();
   }
 
+  protected override backlogShrank(): void {
+    this.#lobby?.advance();
+  }
+
   protected release(): void {
     this.claim();
     this.#attempt.abort();
     this.device.timers.cancel(this.#timer);
     this.#lobby?.close();
-    for (const id of this.#unclaimed) id.destroy();
+    this.destroyUnclaimed();
     if (this.state === "requested") turnAway(this.#pipe as Pipe, this.#request as MpaFrame);
     this.#session?.disconnect();
     this.state = "closed";
@@ -202,22 +191,15 @@ export class IwarpCmId extends Resource implements ProviderCmId {
   }
 
   #admit({ pipe, setup, request }: Applicant): boolean {
-    let id: IwarpCmId;
-    try {
-      id = new IwarpCmId(this.context, this.device);
-    } catch (error) {
-      if (isRdmaError(error, "ERR_RDMA_LIMIT")) return false;
-      throw error;
-    }
+    if (!this.context.registry.hasRoom("cm_id")) return false;
+    const id = new IwarpCmId(this.context, this.device);
     id.#adopt(pipe);
-    id.#listener = this;
     id.#request = request;
     id.state = "requested";
     const withdrawn = (): void =>
       id.#end({ type: "rejected", reason: RejectReason.timeout, privateData: NO_PRIVATE_DATA });
     setup.listener = { onFrame: withdrawn, onFailure: withdrawn };
-    this.#unclaimed.add(id);
-    this.onEvent({ type: "connectRequest", id, parameters: parametersIn(request) });
+    this.announce(id, parametersIn(request));
     return true;
   }
 
@@ -293,7 +275,7 @@ export class IwarpCmId extends Resource implements ProviderCmId {
     this.#session.begin();
   }
 
-  #giveUp(problem: string, code: RdmaError["code"] = "ERR_RDMA_UNREACHABLE"): void {
+  #giveUp(problem: string, code: RdmaErrorCode = "ERR_RDMA_UNREACHABLE"): void {
     const error = new RdmaError(code, `iwarp://${formatEndpoint(this.remote as Endpoint)} ${problem}`);
     this.#end({ type: "connectError", error });
   }

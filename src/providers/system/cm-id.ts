@@ -1,24 +1,23 @@
 import { codeOf, RdmaError } from "../../base/errors.js";
+import { BaseCmId } from "../../core/base-cm-id.js";
 import {
   type CmEvent,
   type CmQpType,
   type ConnectParameters,
   checkPrivateData,
   checkPrivateDataFits,
-  type Endpoint,
   NO_PRIVATE_DATA,
-  type PortSpace,
   type ProviderCmId,
 } from "../../core/cm.js";
 import { completionError } from "../../core/completion-error.js";
 import { type PathMtu, QP_STATES, type QpChange } from "../../core/qp-attributes.js";
-import { type Context, Resource } from "../../core/resource.js";
+import type { Context } from "../../core/resource.js";
 import { CmEventCode, EventCode } from "../../core/verbs-enums.js";
 import type { Handle, NativeCmEvent, Verbs } from "../../native/verbs.js";
 import { type Watch, watchFd } from "../../native/watch.js";
-import { PortSpaceCode } from "../../wire/cm-ip.js";
+import { type PortSpace, PortSpaceCode } from "../../wire/cm-ip.js";
 import { RejectReason } from "../../wire/cm-reject.js";
-import type { IpAddress } from "../../wire/ip-address.js";
+import type { Endpoint, IpAddress } from "../../wire/ip-address.js";
 import { batch } from "./batch.js";
 import { parametersOf, toCmEvent, toEndpoint, toNativeParameters } from "./cm-events.js";
 import type { SystemDevice } from "./device.js";
@@ -36,21 +35,14 @@ const STATE_AFTER: Readonly<Partial<Record<CmEvent["type"], string>>> = {
   established: "established",
 };
 
-export class SystemCmId extends Resource implements ProviderCmId {
-  onEvent: (event: CmEvent) => void = () => {};
-  onDestroy = (): void => {};
+export class SystemCmId extends BaseCmId implements ProviderCmId {
   readonly qpType: CmQpType;
   readonly sharing = Object.freeze({ reuseAddress: false, oneFamily: false });
   state = "idle";
-  qpNum: number | undefined;
-  local: Endpoint | undefined;
-  remote: Endpoint | undefined;
   #watch: Watch | undefined;
   #resolution: { resolve(): void; reject(error: unknown): void } | undefined;
-  /** A listener's requests that nobody has claimed. While there are `#backlog`, further ones wait in the kernel. */
-  readonly #unclaimed = new Set<SystemCmId>();
+  /** While a listener has so many requests that nobody has claimed, further ones wait in the kernel. */
   #backlog = 0;
-  #listener: SystemCmId | undefined;
 
   /** @param addresses The device's, with the one to connect from first. */
   static create(device: SystemDevice, addresses: readonly IpAddress[], context: Context, space: PortSpace): SystemCmId {
@@ -67,7 +59,7 @@ export class SystemCmId extends Resource implements ProviderCmId {
     readonly portSpace: PortSpace,
     private readonly handle: Handle,
   ) {
-    super("cm_id", context);
+    super(context);
     this.qpType = portSpace === "udp" ? "ud" : "rc";
     this.#startWatching();
   }
@@ -99,14 +91,6 @@ export class SystemCmId extends Resource implements ProviderCmId {
   listen(backlog: number): void {
     this.#call(`listen on port ${this.local?.port}`, "listening", (library) => library.listen(this.handle, backlog));
     this.#backlog = backlog;
-  }
-
-  claim(): void {
-    const listener = this.#listener;
-    this.#listener = undefined;
-    if (listener === undefined) return;
-    listener.#unclaimed.delete(this);
-    if (!listener.destroyed) listener.#startWatching();
   }
 
   async resolve(remote: Endpoint): Promise<void> {
@@ -177,8 +161,12 @@ export class SystemCmId extends Resource implements ProviderCmId {
     this.#answerIfWanted("disconnecting", (library) => library.disconnect(this.handle));
   }
 
+  protected override backlogShrank(): void {
+    if (!this.destroyed) this.#startWatching();
+  }
+
   protected release(): void {
-    for (const request of this.#unclaimed) request.destroy();
+    this.destroyUnclaimed();
     this.claim();
     // Left to itself, an iWARP device drops the TCP connection, and the peer never learns that it was refused.
     if (this.state === "requested")
@@ -277,9 +265,8 @@ export class SystemCmId extends Resource implements ProviderCmId {
       id.destroy();
       return;
     }
-    id.#listener = this;
-    if (this.#unclaimed.add(id).size >= this.#backlog) this.#stopWatching();
-    this.onEvent({ type: "connectRequest", id, parameters: parametersOf(native, this.device.isIwarp) });
+    this.announce(id, parametersOf(native, this.device.isIwarp));
+    if (this.unclaimedCount >= this.#backlog) this.#stopWatching();
   }
 
   #onResolving({ event, status }: NativeCmEvent): void {

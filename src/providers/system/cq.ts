@@ -6,6 +6,7 @@ import { Completion, WcFlags, WcOpcode, WcStatus } from "../../core/completion.j
 import { CompletionRing } from "../../core/completion-ring.js";
 import { explain } from "../../core/explain.js";
 import type { ProviderCq } from "../../core/provider.js";
+import { checkCanShrink, reportOverrun } from "../../core/queue-rules.js";
 import { type Context, Resource } from "../../core/resource.js";
 import { type Handle, MAX_BATCH, CompletionRow as Row } from "../../native/verbs.js";
 import { batch } from "./batch.js";
@@ -93,10 +94,7 @@ export class SystemCq extends Resource implements ProviderCq, Subject {
     checkLimit("depth", depth, 1, this.#device.attributes.maxCqe);
     this.collectAll();
     const old = this.#store;
-    if (depth < old.count()) {
-      const message = `${this.name} holds ${old.count()} completions, so it cannot shrink to ${depth}`;
-      throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", message);
-    }
+    checkCanShrink(this, old.count(), "completions", depth);
     attempt(`resize ${this.name} to ${depth}`, (library) => library.resizeCq(this.handle, depth));
     this.#depth = depth;
     this.#store = createStore(depth);
@@ -139,10 +137,7 @@ export class SystemCq extends Resource implements ProviderCq, Subject {
   /** Its one event is an overrun. */
   onAsyncEvent(): void {
     if (this.#overrun !== undefined) return;
-    const cause: Cause = { kind: "cqOverrun", cq: this.name, depth: this.#depth };
-    this.#overrun = cause;
-    this.context.registry.report({ kind: "event", resource: this, cause });
-    this.context.onEvent({ type: "cqError", resource: this, cause });
+    this.#overrun = reportOverrun(this);
     this.#notifySoon();
   }
 

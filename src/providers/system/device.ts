@@ -2,7 +2,7 @@ import { RdmaError } from "../../base/errors.js";
 import type { Completion } from "../../core/completion.js";
 import type { DeviceAttributes, PortAttributes } from "../../core/provider.js";
 import { mtuOfCode, type Route } from "../../core/qp-attributes.js";
-import { Registry } from "../../core/resource.js";
+import { limitsByKind, Registry } from "../../core/resource.js";
 import { EventCode, PortState } from "../../core/verbs-enums.js";
 import type { Handle, NativeRoute } from "../../native/verbs.js";
 import { type Watch, watchFd } from "../../native/watch.js";
@@ -69,9 +69,7 @@ export class SystemDevice {
       this.close();
       throw error;
     }
-    const { maxCmId, maxQp, maxSrq, maxAh, maxMw, maxMr, maxCq, maxPd } = this.attributes;
-    const limits = { cm_id: maxCmId, qp: maxQp, srq: maxSrq, ah: maxAh, mw: maxMw, mr: maxMr, cq: maxCq, pd: maxPd };
-    this.registry = new Registry(limits);
+    this.registry = new Registry(limitsByKind(this.attributes));
   }
 
   /** It has failed or been removed, and is good only for closing. */

@@ -2,6 +2,7 @@ import { notSupported } from "../../core/capabilities.js";
 import type { Memory } from "../../core/memory.js";
 import type { ProviderAh, ProviderPd, ProviderQpOptions, ProviderSrqOptions } from "../../core/provider.js";
 import type { Route } from "../../core/qp-attributes.js";
+import { checkNewQp } from "../../core/queue-rules.js";
 import { type Context, Resource } from "../../core/resource.js";
 import type { Handle } from "../../native/verbs.js";
 import { batch } from "./batch.js";
@@ -52,9 +53,7 @@ export class SystemPd extends Resource implements ProviderPd {
   }
 
   createQp(options: ProviderQpOptions): SystemQp {
-    this.checkCanUse(options.sendCq);
-    this.checkCanUse(options.recvCq);
-    if (options.srq !== undefined) this.checkCanUse(options.srq);
+    checkNewQp(this, options, this.device.attributes);
     return new SystemQp(this, options);
   }
 

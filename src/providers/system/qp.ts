@@ -1,13 +1,14 @@
 import { checkLimit } from "../../base/arguments.js";
 import { createCounters } from "../../base/counters.js";
-import { RdmaError } from "../../base/errors.js";
 import { secureRandom } from "../../base/random.js";
 import { notSupported } from "../../core/capabilities.js";
 import type { Cause } from "../../core/causes.js";
 import { type Completion, type Failure, WcOpcode, WcStatus } from "../../core/completion.js";
 import type { ProviderQp, ProviderQpOptions } from "../../core/provider.js";
 import type { QpAttributes, QpChange, QpState, QpType } from "../../core/qp-attributes.js";
+import { takesSends } from "../../core/qp-attributes.js";
 import { checkTransition } from "../../core/qp-transitions.js";
+import { checkOperation, queuesUsedBy, refuseEarlyPost, refuseOwnReceive } from "../../core/queue-rules.js";
 import type { QpCapacity, WorkQueues } from "../../core/queues.js";
 import { Resource } from "../../core/resource.js";
 import { QpTypeCode } from "../../core/verbs-enums.js";
@@ -25,21 +26,21 @@ import { modifyQp, queryProgress } from "./qp-attributes.js";
 import type { SystemSrq } from "./srq.js";
 
 function create(pd: SystemPd, options: ProviderQpOptions): { handle: Handle; qp_num: number } {
-  const { name, attributes, registry } = pd.device;
   const { type, capacity, sendCq, recvCq, srq, signalAll } = options;
-  registry.checkRoom("qp");
   // Drivers refuse, or mishandle, queues with no room.
   const shape = {
-    max_send_wr: checkLimit("maxSendWr", capacity.maxSendWr, 0, attributes.maxQpWr) || 1,
-    max_recv_wr: checkLimit("maxRecvWr", capacity.maxRecvWr, 0, attributes.maxQpWr) || Number(!srq),
-    max_send_sge: checkLimit("maxSendSge", capacity.maxSendSge, 0, attributes.maxSge) || 1,
-    max_recv_sge: checkLimit("maxRecvSge", capacity.maxRecvSge, 0, attributes.maxSge) || Number(!srq),
-    max_inline_data: checkLimit("maxInlineData", capacity.maxInlineData, 0, attributes.maxInlineData),
+    max_send_wr: capacity.maxSendWr || 1,
+    max_recv_wr: capacity.maxRecvWr || Number(!srq),
+    max_send_sge: capacity.maxSendSge || 1,
+    max_recv_sge: capacity.maxRecvSge || Number(!srq),
+    max_inline_data: capacity.maxInlineData,
     qp_type: QpTypeCode[type],
     sq_sig_all: Number(signalAll),
   };
   const [send, recv, shared] = [sendCq, recvCq, srq].map((queue) => (queue as SystemCq | SystemSrq)?.handle ?? 0);
-  return attempt(`create a ${type} QP on ${name}`, (library) => library.createQp(pd.handle, send, recv, shared, shape));
+  return attempt(`create a ${type} QP on ${pd.device.name}`, (library) =>
+    library.createQp(pd.handle, send, recv, shared, shape),
+  );
 }
 
 export class SystemQp extends Resource implements ProviderQp, Subject {
@@ -67,7 +68,7 @@ export class SystemQp extends Resource implements ProviderQp, Subject {
   constructor(pd: SystemPd, options: ProviderQpOptions) {
     const { handle, qp_num } = create(pd, options);
     const { sendCq, recvCq, srq } = options;
-    super("qp", pd.context, [pd, sendCq, recvCq, ...(srq ? [srq] : [])]);
+    super("qp", pd.context, [pd, ...queuesUsedBy(options)]);
     this.pd = pd;
     this.handle = handle;
     this.type = options.type;
@@ -139,25 +140,21 @@ export class SystemQp extends Resource implements ProviderQp, Subject {
   }
 
   checkCanSend(): void {
-    if (!canSend(this.#state) && !canSend(this.state)) throw this.#tooEarly("send", "rts");
+    if (!takesSends(this.#state) && !takesSends(this.state)) refuseEarlyPost(this, this.#state, "send");
   }
 
   postSend(request: WorkRequest): boolean {
     this.checkCanSend();
-    const { name, qpTypes } = request.operation;
-    if (!qpTypes.includes(this.type)) {
-      throw new RdmaError("ERR_RDMA_NOT_SUPPORTED", `A ${this.type} QP has no ${name}; use ${qpTypes.join(" or ")}`);
-    }
+    checkOperation(this.type, request);
     checkLimit("length", request.length, 0, this.pd.device.attributes.maxMessageSize);
     const ah = this.type === "ud" ? this.pd.device.addressHandles.get(request.ahId) : undefined;
     return this.#post(this.#sends, request, ah);
   }
 
   postRecv(request: WorkRequest): boolean {
-    if (this.#state === "reset") throw this.#tooEarly("receive", "init");
-    if (this.#srq === undefined) return this.#post(this.#receives, request, undefined);
-    const message = `${this.name} takes its receives from ${this.#srq.name}; post there`;
-    throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", message);
+    if (this.#state === "reset") refuseEarlyPost(this, this.#state, "receive");
+    if (this.#srq !== undefined) refuseOwnReceive(this, this.#srq);
+    return this.#post(this.#receives, request, undefined);
   }
 
   ringDoorbell(): void {
@@ -293,14 +290,4 @@ export class SystemQp extends Resource implements ProviderQp, Subject {
     this.#sends.clear();
     this.#receives.clear();
   }
-
-  #tooEarly(what: string, state: QpState): RdmaError {
-    this.checkOpen();
-    const message = `${this.name} is in the ${this.#state} state; connect it, or move it to ${state}, to post a ${what}`;
-    return new RdmaError("ERR_RDMA_INVALID_STATE", message);
-  }
-}
-
-function canSend(state: QpState): boolean {
-  return state !== "reset" && state !== "init" && state !== "rtr";
 }

@@ -1,25 +1,23 @@
 import { checkInteger, invalidArgument } from "../../../base/arguments.js";
-import { isRdmaError, RdmaError } from "../../../base/errors.js";
+import { RdmaError } from "../../../base/errors.js";
 import { Access } from "../../../core/access.js";
+import { BaseCmId } from "../../../core/base-cm-id.js";
 import {
-  type CmEvent,
   type CmQpType,
   type ConnectParameters,
   checkCmState,
   checkPrivateData,
   datagramParameters,
-  type Endpoint,
   type PortSharing,
-  type PortSpace,
   type ProviderCmId,
   RDMA_UDP_QKEY,
 } from "../../../core/cm.js";
 import type { PathMtu, QpChange, Route } from "../../../core/qp-attributes.js";
-import { type Context, Resource } from "../../../core/resource.js";
-import { encodeIpCmData, type IpCmData, toServiceId } from "../../../wire/cm-ip.js";
+import type { Context } from "../../../core/resource.js";
+import { encodeIpCmData, type IpCmData, type PortSpace, toServiceId } from "../../../wire/cm-ip.js";
 import type { CmMessage } from "../../../wire/cm-messages.js";
 import { RejectReason, SidrStatus } from "../../../wire/cm-reject.js";
-import { IpAddress, isAmong } from "../../../wire/ip-address.js";
+import { type Endpoint, IpAddress, isAmong } from "../../../wire/ip-address.js";
 import { Conversation, type ConversationState } from "./conversation.js";
 import type { ConversationTable } from "./conversation-table.js";
 import type { CmHost } from "./host.js";
@@ -50,20 +48,13 @@ export interface CmTables {
 }
 
 /** The application's end of the connection manager: addresses, the backlog, and which call is allowed when. */
-export class RoceCmId extends Resource implements ProviderCmId {
-  onEvent: (event: CmEvent) => void = () => {};
-  onDestroy = (): void => {};
-  local: Endpoint | undefined;
-  remote: Endpoint | undefined;
-  qpNum: number | undefined;
+export class RoceCmId extends BaseCmId implements ProviderCmId {
   readonly sharing: PortSharing = { reuseAddress: false, oneFamily: false };
   #setup: SetupState = "idle";
   #conversation: Conversation | undefined;
   #resolution: Resolution | undefined;
   #ackTimeout: number | undefined;
   #backlog = 0;
-  readonly #unclaimed = new Set<RoceCmId>();
-  #listener: RoceCmId | undefined;
 
   constructor(
     context: Context,
@@ -71,7 +62,7 @@ export class RoceCmId extends Resource implements ProviderCmId {
     readonly portSpace: PortSpace,
     readonly qpType: CmQpType,
   ) {
-    super("cm_id", context);
+    super(context);
   }
 
   get state(): State {
@@ -111,29 +102,16 @@ export class RoceCmId extends Resource implements ProviderCmId {
     local: Endpoint,
     peer: IpAddress,
   ): boolean {
-    if (this.#unclaimed.size >= this.#backlog) return false;
-    let id: RoceCmId;
-    try {
-      id = new RoceCmId(this.context, this.tables, this.portSpace, this.qpType);
-    } catch (error) {
-      if (isRdmaError(error, "ERR_RDMA_LIMIT")) return false;
-      throw error;
-    }
+    if (this.unclaimedCount >= this.#backlog || !this.context.registry.hasRoom("cm_id")) return false;
+    const id = new RoceCmId(this.context, this.tables, this.portSpace, this.qpType);
     id.local = local;
     id.remote = { address: peer, port: sourcePort };
-    id.#listener = this;
-    this.#unclaimed.add(id);
     const route = { source: local.address, destination: peer };
     let parameters = datagramParameters(privateData);
     if (request.kind === "REQ") parameters = id.#converse(route).takeRequest(request, privateData);
     else id.#beginResolution(route).takeRequest(request);
-    this.onEvent({ type: "connectRequest", id, parameters });
+    this.announce(id, parameters);
     return true;
-  }
-
-  claim(): void {
-    if (this.#listener !== undefined) this.#listener.#unclaimed.delete(this);
-    this.#listener = undefined;
   }
 
   resolve({ address, port }: Endpoint): void {
@@ -219,7 +197,7 @@ export class RoceCmId extends Resource implements ProviderCmId {
 
   protected release(): void {
     this.claim();
-    for (const id of this.#unclaimed) id.destroy();
+    this.destroyUnclaimed();
     if (this.local !== undefined) this.tables.ports[this.portSpace].unbind(this.local.port, this);
     this.#conversation?.abandon();
     this.#resolution?.abandon();

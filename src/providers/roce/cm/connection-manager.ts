@@ -1,18 +1,17 @@
-import type { CmQpType, Endpoint, PortSpace, ProviderCmId } from "../../../core/cm.js";
+import type { CmQpType, ProviderCmId } from "../../../core/cm.js";
 import { mtuCode } from "../../../core/qp-attributes.js";
 import type { Context, Resource } from "../../../core/resource.js";
+import type { PortSpace } from "../../../wire/cm-ip.js";
 import { decodeIpCmData, fromServiceId } from "../../../wire/cm-ip.js";
 import { type CmMessage, decodeCmMessage, encodeCmMessage, Subject, TRANSPORT_RC } from "../../../wire/cm-messages.js";
 import { RejectReason, SidrStatus } from "../../../wire/cm-reject.js";
-import type { IpAddress } from "../../../wire/ip-address.js";
+import type { Endpoint, IpAddress } from "../../../wire/ip-address.js";
 import { type CmTables, RoceCmId } from "./cm-id.js";
 import type { Conversation, ConversationMessage, Verdict } from "./conversation.js";
 import { ConversationTable, requestKey } from "./conversation-table.js";
 import type { CmHost } from "./host.js";
 import { PortTable } from "./port-table.js";
 import { replyTo } from "./resolution.js";
-
-export type { CmHost } from "./host.js";
 
 interface Service {
   readonly listener: RoceCmId;

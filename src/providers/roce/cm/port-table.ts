@@ -1,7 +1,7 @@
 import { RdmaError } from "../../../base/errors.js";
 import type { Random } from "../../../base/random.js";
-import type { Endpoint, PortSharing } from "../../../core/cm.js";
-import type { IpAddress } from "../../../wire/ip-address.js";
+import type { PortSharing } from "../../../core/cm.js";
+import type { Endpoint, IpAddress } from "../../../wire/ip-address.js";
 
 /** Linux's default `ip_local_port_range`. */
 const FIRST_EPHEMERAL = 32768;

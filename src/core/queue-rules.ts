@@ -1,0 +1,64 @@
+// What the queues of every provider refuse, and in which words.
+
+import { checkLimit } from "../base/arguments.js";
+import { RdmaError } from "../base/errors.js";
+import type { Cause } from "./causes.js";
+import type { DeviceLimits } from "./limits.js";
+import type { ProviderCq, ProviderQpOptions } from "./provider.js";
+import type { QpState, QpType } from "./qp-attributes.js";
+import type { QpCapacity } from "./queues.js";
+import type { Resource } from "./resource.js";
+import type { WorkRequest } from "./work-request.js";
+
+/** The limit of the device that bounds each part of a QP's capacity. */
+export const CAPACITY_LIMITS = {
+  maxSendWr: "maxQpWr",
+  maxRecvWr: "maxQpWr",
+  maxSendSge: "maxSge",
+  maxRecvSge: "maxSge",
+  maxInlineData: "maxInlineData",
+} as const;
+
+export const CAPACITY_NAMES = Object.keys(CAPACITY_LIMITS) as (keyof QpCapacity)[];
+
+/** The queues that a QP keeps open. */
+export function queuesUsedBy({ sendCq, recvCq, srq }: ProviderQpOptions): Resource[] {
+  return srq === undefined ? [sendCq, recvCq] : [sendCq, recvCq, srq];
+}
+
+export function checkNewQp(pd: Resource, options: ProviderQpOptions, limits: DeviceLimits): void {
+  for (const queue of queuesUsedBy(options)) pd.checkCanUse(queue);
+  for (const name of CAPACITY_NAMES) checkLimit(name, options.capacity[name], 0, limits[CAPACITY_LIMITS[name]]);
+  pd.context.registry.checkRoom("qp");
+}
+
+export function checkOperation(type: QpType, { operation }: WorkRequest): void {
+  if (operation.qpTypes.includes(type)) return;
+  const message = `A ${type} QP has no ${operation.name}; use ${operation.qpTypes.join(" or ")}`;
+  throw new RdmaError("ERR_RDMA_NOT_SUPPORTED", message);
+}
+
+export function refuseEarlyPost(qp: Resource, state: QpState, what: "send" | "receive"): never {
+  qp.checkOpen();
+  const needed = what === "send" ? "rts" : "init";
+  const message = `${qp.name} is in the ${state} state; connect it, or move it to ${needed}, to post a ${what}`;
+  throw new RdmaError("ERR_RDMA_INVALID_STATE", message);
+}
+
+export function refuseOwnReceive(qp: Resource, srq: Resource): never {
+  throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", `${qp.name} takes its receives from ${srq.name}; post there`);
+}
+
+export function checkCanShrink(queue: Resource, count: number, what: "completions" | "receives", depth: number): void {
+  if (count <= depth) return;
+  const message = `${queue.name} holds ${count} ${what}, so it cannot shrink to ${depth}`;
+  throw new RdmaError("ERR_RDMA_INVALID_ARGUMENT", message);
+}
+
+/** Tells the CQ's owner and the device's watchers. */
+export function reportOverrun(cq: ProviderCq): Cause {
+  const cause: Cause = { kind: "cqOverrun", cq: cq.name, depth: cq.depth };
+  cq.context.registry.report({ kind: "event", resource: cq, cause });
+  cq.context.onEvent({ type: "cqError", resource: cq, cause });
+  return cause;
+}
