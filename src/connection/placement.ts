@@ -54,7 +54,7 @@ export class Placement {
     if (this.#pd !== undefined) return { pd: this.#pd, release: async () => {} };
     if (this.device !== undefined) {
       const pd = this.device.allocPd();
-      return { pd, release: async () => closeWithContents(pd) };
+      return { pd, release: async () => pd.resource.destroyWithUsers() };
     }
     const device = await openDevice(this.deviceOptions);
     try {
@@ -64,9 +64,4 @@ export class Placement {
       throw error;
     }
   }
-}
-
-function closeWithContents(pd: ProtectionDomain): void {
-  for (const user of pd.resource.users) user.destroy();
-  pd.close();
 }

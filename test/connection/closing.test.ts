@@ -62,6 +62,15 @@ describe("closing", () => {
     expect(world.census(listener.device)).toEqual({ contexts: 1, cm_id: 1 });
   });
 
+  simulated("closes a PD whose contents use each other, on a device that was lent", async (world) => {
+    const device = await world.openDevice("10.0.0.2");
+    const { client } = await world.pair({ client: { device, simulator: undefined, address: undefined } });
+    const cq = device.createCq();
+    client.pd.createQp({ sendCq: cq, recvCq: cq, srq: client.pd.createSrq() });
+    await client.close();
+    expect(world.census(device)).toEqual({ contexts: 1, cq: 1 });
+  });
+
   simulated("the device under a connection ends it, and tells the peer", async (world) => {
     const { client, server } = await world.pair();
     const outcome = client.receive().catch((error) => error);
