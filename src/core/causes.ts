@@ -39,7 +39,7 @@ export type Obstacle =
   | { readonly kind: "truncated"; readonly length: number }
   | { readonly kind: "badIcrc" | "badHeader" | "noReceive" | "lostPart" | "lost" }
   | { readonly kind: "badPkey"; readonly pkey: number }
-  | { readonly kind: "noQp"; readonly wasDestroyed: boolean }
+  | { readonly kind: "noQp"; readonly wasDestroyed: boolean; readonly onLoopback: boolean }
   | { readonly kind: "otherType"; readonly type: QpType }
   | { readonly kind: "notReady"; readonly state: QpState }
   | { readonly kind: "wrongGid"; readonly used: string; readonly expected: string }

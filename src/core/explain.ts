@@ -52,8 +52,9 @@ function explainObstacle(obstacle: Obstacle): string {
     case "badPkey":
       return `its P_Key is ${hex(obstacle.pkey)}, and this device has only the default partition`;
     case "noQp":
-      return obstacle.wasDestroyed
-        ? "that QP has been destroyed"
+      if (obstacle.wasDestroyed) return "that QP has been destroyed";
+      return obstacle.onLoopback
+        ? "there is no such QP; check the destination QP number, or if it is on another host, give each device its host's address"
         : "there is no such QP; check the destination QP number";
     case "otherType":
       return `that QP is of type ${obstacle.type}`;

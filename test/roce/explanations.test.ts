@@ -126,10 +126,19 @@ test("damaged and misaddressed packets are each explained", async () => {
     /7 bytes is too short/,
     /ICRC is wrong/,
     /P_Key is 0x8001/,
-    /for QP 5: there is no such QP/,
+    /for QP 5: there is no such QP; check the destination QP number$/,
     /of type rc/,
   ];
   expect(await drops()).toEqual(reasons.map((reason) => expect.stringMatching(reason)));
+});
+
+test("a datagram that a loopback GID has led back to its sender is explained", async () => {
+  const drops = listenTo("drop");
+  const end = await openEnd(new Simulator(), "127.0.0.1", { qp: { type: "ud" } });
+  end.qp.activate({ qkey: 0x11 });
+  end.qp.postSendTo(1, end.mr, 0, 8, { ah: end.pd.createAh({ address: "127.0.0.1" }), qpNum: 5, qkey: 0x11 });
+  end.simulator.advance(1);
+  expect(await drops()).toEqual([expect.stringMatching(/no such QP; .* on another host, give each device its host's/)]);
 });
 
 test("datagrams that nobody would otherwise hear of again are explained", async () => {

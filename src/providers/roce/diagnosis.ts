@@ -18,8 +18,9 @@ function wrongGid(used: Route, peersOwn: Route): Obstacle | undefined {
   return { kind: "wrongGid", used: `from ${used.source} to ${used.destination}`, expected };
 }
 
-function noQp(device: RoceDevice, qpNum: number): Obstacle {
-  return { kind: "noQp", wasDestroyed: device.destroyedQps.has(qpNum) };
+/** Devices that are left on loopback tell each other a GID that leads every host back to itself. */
+function noQp(device: RoceDevice, qpNum: number, { destination }: Route): Obstacle {
+  return { kind: "noQp", wasDestroyed: device.destroyedQps.has(qpNum), onLoopback: destination.isLoopback };
 }
 
 /** The QP at the other end of `path`, if that is on this device. */
@@ -49,7 +50,7 @@ export function diagnoseSilence(qp: RoceQp, path: Path, exchange: Exchange): Obs
     return errno === undefined ? wrongPsn(exchange.strayPsn) : { kind: "noRoute", errno };
   }
   const peer = localPeer(device, path);
-  if (peer === undefined) return noQp(device, path.destQpNum);
+  if (peer === undefined) return noQp(device, path.destQpNum, path);
   if (peer.type !== qp.type) return { kind: "otherType", type: peer.type };
   const { route, destQpNum = 0, rqPsn } = peer.query();
   if (route === undefined || peer.state === "error") return { kind: "notReady", state: peer.state };
@@ -111,7 +112,7 @@ export function diagnoseDrop(
       cause: { kind: "dropped", packet: `a packet from ${route.source}`, obstacle },
     };
   }
-  let obstacle: Obstacle = counter === "unknown_qp" ? noQp(device, packet.destQpNum) : { kind: "badHeader" };
+  let obstacle: Obstacle = counter === "unknown_qp" ? noQp(device, packet.destQpNum, route) : { kind: "badHeader" };
   if (counter === "bad_pkey") obstacle = { kind: "badPkey", pkey: packet.pkey };
   else if (qp !== undefined) obstacle = obstacleTo(qp, counter, packet, route);
   // A late answer is normal when a connection ends, and a requester on this device finds the cause for itself.
