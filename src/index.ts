@@ -1,3 +1,8 @@
+// The types need these, which a user's tsconfig.json may not name.
+/// <reference types="node" preserve="true" />
+/// <reference lib="es2022" preserve="true" />
+/// <reference lib="esnext.disposable" preserve="true" />
+
 export type { Counters } from "./base/counters.js";
 export { isRdmaError, RdmaError, type RdmaErrorCode } from "./base/errors.js";
 export { connect, connectQp } from "./connection/connect.js";

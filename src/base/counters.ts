@@ -42,6 +42,7 @@ export const COUNTERS = {
 } as const;
 
 export type CounterName = keyof typeof COUNTERS;
+/** What a device or a QP has counted, by name. */
 export type Counters = Record<CounterName, number>;
 
 export const COUNTER_NAMES = Object.keys(COUNTERS) as CounterName[];

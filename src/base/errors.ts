@@ -47,6 +47,7 @@ export interface RdmaErrorDetails {
   };
 }
 
+/** Every `code` that an `RdmaError` can have. */
 export type RdmaErrorCode = keyof RdmaErrorDetails;
 
 /** The one error class. Its `code` is stable; its message is for people, and may improve. */

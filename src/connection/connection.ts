@@ -14,16 +14,19 @@ import type { Channel } from "./channel.js";
 import type { Message } from "./receive-pool.js";
 import { ContextWork, type LocalBytes, lengthOf, type Post, SEND_ID, SingleRequest } from "./work.js";
 
+/** For a connection's `read` and atomics. */
 export interface FenceOptions extends AbortOptions {
   /** Start only when all earlier reads and atomics have finished. Without it, their results may show this request. */
   readonly fence?: boolean;
 }
 
+/** For `connection.write`. */
 export interface WriteOptions extends FenceOptions {
   /** 32 bits that the peer gets as part of a message. */
   readonly immediate?: number;
 }
 
+/** For `connection.send`. */
 export interface SendOptions extends WriteOptions {
   /** Wake a peer that waits for solicited completions only. */
   readonly solicited?: boolean;
@@ -31,6 +34,7 @@ export interface SendOptions extends WriteOptions {
   readonly invalidate?: number;
 }
 
+/** For `connection.transfer`. */
 export interface TransferOptions extends RwOptions, AbortOptions {
   /** A message to SEND right behind the transfer, such as the response to a request. */
   readonly send?: LocalBytes;

@@ -35,6 +35,7 @@ export interface PlacementOptions extends Omit<DeviceOptions, "device"> {
   readonly pd?: ProtectionDomain;
 }
 
+/** For `connect`. */
 export interface ConnectOptions extends ConnectionOptions, PlacementOptions, AbortOptions {
   /** Up to 56 bytes for the listener; on iWARP, 508. */
   readonly privateData?: Uint8Array;
@@ -48,6 +49,7 @@ export interface ListenOptions extends ConnectionOptions, PlacementOptions, Abor
   readonly backlog?: number;
 }
 
+/** For `request.accept`. */
 export interface AcceptOptions extends ConnectionOptions, AbortOptions {
   /** Up to 196 bytes for the peer; on iWARP, 508. */
   readonly privateData?: Uint8Array;
@@ -55,7 +57,9 @@ export interface AcceptOptions extends ConnectionOptions, AbortOptions {
 
 const ACCEPT_QP_NAMES = ["privateData", "ackTimeout", "mpa", "signal"] as const;
 
+/** For `request.acceptQp`. */
 export type AcceptQpOptions = Pick<AcceptOptions, (typeof ACCEPT_QP_NAMES)[number]>;
+/** For `connectQp`. */
 export type ConnectQpOptions = Pick<ConnectOptions, keyof AcceptQpOptions | "retryCount">;
 
 export interface Settings extends ConnectionOptions {

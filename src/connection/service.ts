@@ -14,6 +14,7 @@ import { checkScheme, formatUrl, parseUrl, resolveUrl } from "./url.js";
 /** Requests are answered as they come, so only one batch of packets ever waits. */
 const BACKLOG = 1024;
 
+/** For `publishService` and `resolveService`. */
 export interface ServiceOptions extends AbortOptions {
   /** For the other side: up to 136 bytes from `publishService`, and up to 180 from `resolveService`. */
   readonly privateData?: Uint8Array;

@@ -1,9 +1,11 @@
 import type { IpAddress } from "../wire/ip-address.js";
 
 export const QP_TYPES = ["rc", "uc", "ud"] as const;
+/** `ibv_qp_type`: reliable connection, unreliable connection or unreliable datagram. */
 export type QpType = (typeof QP_TYPES)[number];
 /** In the order of `enum ibv_qp_state`. */
 export const QP_STATES = ["reset", "init", "rtr", "rts", "sqd", "sqe", "error"] as const;
+/** `ibv_qp_state`. */
 export type QpState = (typeof QP_STATES)[number];
 
 /** From rts on a send is taken, if only to be flushed. */
@@ -16,6 +18,7 @@ export function takesPackets(state: QpState): boolean {
 }
 
 export const PATH_MTUS = [256, 512, 1024, 2048, 4096] as const;
+/** `ibv_mtu`, in bytes: the most payload that one packet carries. */
 export type PathMtu = (typeof PATH_MTUS)[number];
 
 /** Where a QP's packets go: the part of `ibv_ah_attr` that RoCEv2 uses. */
@@ -24,18 +27,15 @@ export interface Route {
   readonly destination: IpAddress;
 }
 
-/** `ibv_qp_attr`. A change is a `Partial` of this: the fields present are the attribute mask. */
-export interface QpAttributes {
+/** The fields of `ibv_qp_attr` that users and providers hold in the same form. */
+export interface CommonQpAttributes {
   state: QpState;
   /** A change is refused unless the QP is in this state. */
   currentState: QpState;
   port: number;
   pkeyIndex: number;
-  /** The remote `Access` rights that the QP lets through. */
-  access: number;
   /** The key that a UD QP demands of datagrams. */
   qkey: number;
-  route: Route;
   pathMtu: PathMtu;
   destQpNum: number;
   rqPsn: number;
@@ -53,6 +53,13 @@ export interface QpAttributes {
   earlyRetry: boolean;
   /** Raise "sqDrained" when the SQD state has let the started requests finish. */
   notifyDrained: boolean;
+}
+
+/** `ibv_qp_attr`. A change is a `Partial` of this: the fields present are the attribute mask. */
+export interface QpAttributes extends CommonQpAttributes {
+  /** The remote `Access` rights that the QP lets through. */
+  access: number;
+  route: Route;
 }
 
 export type QpChange = Partial<QpAttributes>;

@@ -4,15 +4,17 @@ import { STATUS_NAMES } from "./completion-error.js";
 import { explain } from "./explain.js";
 import type { Resource } from "./resource.js";
 
+/**
+ * - completion: a request failed.
+ * - event: a QP or CQ failed with no request to show for it.
+ * - drop: a packet was thrown away.
+ * - stall: a request has waited for seconds, and may wait forever.
+ */
+export type TroubleKind = "completion" | "event" | "drop" | "stall";
+
 /** Something that went wrong on a device, for whoever watches it. Flushed requests are left out: they only follow. */
 export interface Trouble {
-  /**
-   * - completion: a request failed.
-   * - event: a QP or CQ failed with no request to show for it.
-   * - drop: a packet was thrown away.
-   * - stall: a request has waited for seconds, and may wait forever.
-   */
-  readonly kind: "completion" | "event" | "drop" | "stall";
+  readonly kind: TroubleKind;
   /** Undefined for a packet that reached no QP. */
   readonly resource: Resource | undefined;
   readonly cause: Cause;

@@ -23,9 +23,8 @@ export interface Tracked {
   cm_id: ProviderCmId;
 }
 
-export type TrackedKind = keyof Tracked;
-
 export const TRACKED_KINDS = ["ctx", "pd", "mr", "mw", "cq", "qp", "srq", "ah", "cm_id"] as const;
+export type TrackedKind = (typeof TRACKED_KINDS)[number];
 
 /**
  * It may be paused while the device works on. It then gives nothing that has been closed, all that stays open, and no

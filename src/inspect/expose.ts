@@ -5,6 +5,7 @@ import { RdmaError } from "../base/errors.js";
 import type { Device } from "../verbs/device.js";
 import { InspectionSocket, Prefix, parentFolders } from "./sockets.js";
 
+/** For `exposeDevice`. */
 export interface ExposeOptions {
   /** What listings call the device: "softverbs" by default. */
   readonly name?: string;

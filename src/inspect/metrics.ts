@@ -7,6 +7,7 @@ import type { StatisticsReport } from "./ask.js";
 import { checkName, type Exposure, whileOpen } from "./expose.js";
 import { deviceStatistics, isCountedByQp, qpStatistics } from "./statistics.js";
 
+/** For `registerMetrics`. */
 export interface MetricsOptions {
   /** By default prom-client's global one. Any number of devices may share a registry. */
   readonly registry?: Registry;

@@ -1,10 +1,10 @@
 import { channel } from "node:diagnostics_channel";
 import type { Provider } from "../core/provider.js";
-import { describeTrouble, type Trouble } from "../core/trouble.js";
+import { describeTrouble, type TroubleKind } from "../core/trouble.js";
 
 /** What is published on the `softverbs:completion`, `:event`, `:drop` and `:stall` diagnostics channels. */
 export interface Diagnostic {
-  readonly kind: Trouble["kind"];
+  readonly kind: TroubleKind;
   /** The device's address. */
   readonly address: string;
   /** What happened and why, for people. */

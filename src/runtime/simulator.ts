@@ -13,6 +13,7 @@ import { VirtualClock } from "./virtual-clock.js";
 /** The virtual milliseconds that a poll of an empty CQ takes, so that a polling loop gets somewhere. */
 const EMPTY_POLL_TIME = 0.01;
 
+/** For `new Simulator`. */
 export interface SimulatorOptions {
   /** Decides every key, QP number, PSN and fault. 1 by default. */
   readonly seed?: number;

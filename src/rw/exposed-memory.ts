@@ -9,6 +9,7 @@ import { RemoteRegion } from "../verbs/remote-region.js";
 import { SignatureRegion } from "../verbs/signature-region.js";
 import { LIST_OPTION_NAMES, type ListOptions, registerEach, takeList } from "./lists.js";
 
+/** What the peer may do with exposed memory. */
 export type ExposedRights = Pick<RemoteRights, "remoteRead" | "remoteWrite">;
 
 /**

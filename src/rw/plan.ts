@@ -3,6 +3,7 @@ import { checkInteger, checkLimit, checkOptionNames } from "../base/arguments.js
 import type { DeviceAttributes } from "../core/provider.js";
 import type { Device } from "../verbs/device.js";
 
+/** "read" brings the peer's bytes here, and "write" takes ours there. */
 export type RwDirection = "read" | "write";
 
 /** One request; several, split at the SGE limit; or memory that is registered for this transfer alone. */
@@ -17,6 +18,7 @@ export type RwStrategy = "single" | "chain" | "registered";
  */
 export type RwReason = "fits" | "sgeLimit" | "transport" | "longList" | "poolEmpty" | "signature" | "demanded";
 
+/** How a transfer is done, and why. */
 export interface RwPlan {
   readonly strategy: RwStrategy;
   readonly reason: RwReason;
@@ -85,6 +87,7 @@ export function planWithoutPool(device: DeviceAttributes, transfer: Transfer): R
   return { strategy: "chain", reason: "poolEmpty", slots: requestsFor(device, transfer) };
 }
 
+/** The load for which `rwCapacity` sizes a QP. */
 export interface RwSizing {
   /** How many contexts may be prepared or in flight at once. */
   readonly contexts: number;

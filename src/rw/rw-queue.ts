@@ -25,6 +25,7 @@ export interface RwQueueOptions extends RwSizing {
   readonly forceRegistration?: boolean;
 }
 
+/** For `RwQueue.prepare`. */
 export interface RwOptions extends ListOptions {
   /** Start only when all earlier READs and atomics have completed. */
   readonly fence?: boolean;

@@ -18,6 +18,7 @@ import { QueuePair } from "./queue-pair.js";
 import { SharedReceiveQueue } from "./shared-receive-queue.js";
 import { SignatureRegion } from "./signature-region.js";
 
+/** For `pd.regMr` and `pd.alloc`. */
 export interface RegionOptions extends AccessRights {
   /** The address by which peers name the first byte. By default a random one, which looks like a pointer. */
   readonly iova?: bigint;
@@ -37,6 +38,7 @@ export interface DmaBufRights extends Omit<AccessRights, "windowBind"> {
   readonly relaxedOrdering?: boolean;
 }
 
+/** For `pd.regDmaBufMr`: which bytes of which fd, and with what rights. */
 export interface DmaBufOptions extends DmaBufRights {
   /** A dma-buf, a memfd or a regular file. It stays the caller's, who may close it at once. */
   readonly fd: number;

@@ -1,8 +1,13 @@
 import { checkInteger, checkOptionNames, invalidArgument } from "../base/arguments.js";
 import type { DeviceLimits } from "../core/limits.js";
 import type { ProviderQpOptions } from "../core/provider.js";
-import type * as core from "../core/qp-attributes.js";
-import { QP_TYPES } from "../core/qp-attributes.js";
+import {
+  type CommonQpAttributes,
+  type Route as CoreRoute,
+  QP_TYPES,
+  type QpChange,
+  type QpType,
+} from "../core/qp-attributes.js";
 import { CAPACITY_LIMITS, CAPACITY_NAMES } from "../core/queue-rules.js";
 import type { QpCapacity } from "../core/queues.js";
 import { IpAddress } from "../wire/ip-address.js";
@@ -13,7 +18,7 @@ import { SharedReceiveQueue } from "./shared-receive-queue.js";
 /** `ibv_qp_init_attr`. By default each queue holds 128 requests of up to 4 SGEs, and 64 bytes may be inline, as far as the device can. */
 export interface QpOptions extends Partial<QpCapacity> {
   /** "rc" by default. */
-  readonly type?: core.QpType;
+  readonly type?: QpType;
   readonly sendCq: CompletionQueue;
   readonly recvCq: CompletionQueue;
   /** Take receives from here. The QP then has no receive queue of its own. */
@@ -36,7 +41,7 @@ export interface Route {
 }
 
 /** `ibv_qp_attr`. There is no mask: the fields present are the ones meant. */
-export interface QpAttributes extends Partial<Omit<core.QpAttributes, "access" | "route">> {
+export interface QpAttributes extends Partial<CommonQpAttributes> {
   /** The remote operations that the QP lets through to its regions. */
   access?: RemoteRights;
   route?: Route;
@@ -74,7 +79,7 @@ export function toProviderOptions(options: QpOptions, limits: DeviceLimits): Pro
   };
 }
 
-export function toCoreRoute(route: Route, gids: readonly IpAddress[]): core.Route {
+export function toCoreRoute(route: Route, gids: readonly IpAddress[]): CoreRoute {
   checkOptionNames("route", route, ["address", "gidIndex"]);
   const destination = IpAddress.parse(route.address);
   const sameFamily = gids.findIndex((gid) => gid.isIpv4 === destination.isIpv4);
@@ -82,7 +87,7 @@ export function toCoreRoute(route: Route, gids: readonly IpAddress[]): core.Rout
   return { source: gids[gidIndex], destination };
 }
 
-export function toCoreChange(attributes: QpAttributes, gids: readonly IpAddress[]): core.QpChange {
+export function toCoreChange(attributes: QpAttributes, gids: readonly IpAddress[]): QpChange {
   if (typeof attributes !== "object" || attributes === null)
     throw invalidArgument("attributes", "an object", attributes);
   const { access, route, ...rest } = attributes;
@@ -93,7 +98,7 @@ export function toCoreChange(attributes: QpAttributes, gids: readonly IpAddress[
   };
 }
 
-export function fromCoreAttributes(attributes: core.QpChange, gids: readonly IpAddress[]): QpAttributes {
+export function fromCoreAttributes(attributes: QpChange, gids: readonly IpAddress[]): QpAttributes {
   const { access, route, ...rest } = attributes;
   const result: QpAttributes = rest;
   if (access !== undefined) result.access = bitsToRights(access);

@@ -24,12 +24,19 @@ export interface QpEndpoint {
   readonly pathMtu?: PathMtu;
 }
 
-const CONNECT_OPTION_NAMES = [
-  ...(["access", "pathMtu", "sqPsn", "earlyRetry"] as const),
+const CONNECT_OPTION_NAMES: readonly (keyof QpConnectOptions)[] = [
+  "access",
+  "pathMtu",
+  "sqPsn",
+  "earlyRetry",
   ...(Object.keys(PATIENT_DEFAULTS) as (keyof typeof PATIENT_DEFAULTS)[]),
 ];
 
-export type QpConnectOptions = Pick<QpAttributes, (typeof CONNECT_OPTION_NAMES)[number]>;
+/** The attributes whose defaults `qp.connect` lets you replace. */
+export type QpConnectOptions = Pick<
+  QpAttributes,
+  "access" | "pathMtu" | "sqPsn" | "earlyRetry" | keyof typeof PATIENT_DEFAULTS
+>;
 
 /** A queue pair (`ibv_qp`). */
 export class QueuePair extends RequestPoster {
