@@ -95,6 +95,9 @@ test.for([
   ["SEND", (connection) => connection.send(new Uint8Array(17)), "DDP error type 2, code 2"],
 ] as const)("siw's Terminate for a bad %s is the reason that the connection closed", async ([, provoke, reason]) => {
   await using connection = await connectToRping();
+  // A good exchange first: if siw reads a bad frame along with the first one, Linux 6.12's iw_cm hits a BUG().
+  await advertise(connection, connection.pd.alloc(64, { remoteRead: true }).remote);
+  await connection.receive();
   await provoke(connection).catch(() => {});
   expect((await connection.closed)?.message).toContain(reason);
 });
