@@ -1,6 +1,8 @@
 #include "arguments.h"
 
+#include <errno.h>
 #include <stdio.h>
+#include <unistd.h>
 #include <uv.h>
 
 #define MAX_SAFE_INTEGER 9007199254740991.0
@@ -117,4 +119,10 @@ napi_value throw_errno(napi_env env, const char *syscall, int error) {
   snprintf(message, sizeof message, "%s: %s (%s)", syscall, meaning, code);
   napi_throw_error(env, code, message);
   return NULL;
+}
+
+napi_value close_and_throw(napi_env env, int fd, const char *syscall) {
+  int error = errno;
+  close(fd);
+  return throw_errno(env, syscall, error);
 }

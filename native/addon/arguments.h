@@ -50,3 +50,5 @@ napi_value make_int32(napi_env env, int32_t value);
 napi_value throw_out_of_range(napi_env env, const char *message);
 // The error's `code` is the errno's name, as in Node's own errors.
 napi_value throw_errno(napi_env env, const char *syscall, int error);
+// For a system call that has just failed on a new fd.
+napi_value close_and_throw(napi_env env, int fd, const char *syscall);

@@ -4,15 +4,7 @@
 #include "addon.h"
 #include "arguments.h"
 #include "crc32-kernels.h"
-
-struct piece {
-  double to_offset, from_offset, length;
-};
-
-// Written so that NaN fails.
-static bool fits(struct bytes bytes, double offset, double length) {
-  return offset >= 0 && length >= 0 && offset + length <= (double)bytes.length;
-}
+#include "pieces.h"
 
 static napi_value copy_pieces(napi_env env, napi_callback_info info) {
   struct call call;
@@ -20,7 +12,7 @@ static napi_value copy_pieces(napi_env env, napi_callback_info info) {
   begin_call(&call, env, info);
   struct bytes to = take_bytes(&call);
   struct bytes from = take_bytes(&call);
-  const struct piece *pieces = take_rows(&call, napi_float64_array, sizeof *pieces / sizeof(double), &count);
+  const struct piece *pieces = take_pieces(&call, &count);
   const struct crc32_kernel *kernel = call.data;
   size_t crc_count = count;
   uint32_t *crcs = kernel ? take_rows(&call, napi_int32_array, 1, &crc_count) : NULL;
@@ -29,9 +21,7 @@ static napi_value copy_pieces(napi_env env, napi_callback_info info) {
 
   for (size_t i = 0; i < count; i++) {
     struct piece piece = pieces[i];
-    if (!fits(to, piece.to_offset, piece.length) || !fits(from, piece.from_offset, piece.length)) {
-      return make_bool(env, false);
-    }
+    if (!piece_fits(piece, to, from)) return make_bool(env, false);
     size_t length = (size_t)piece.length;
     if (kernel) crcs[i] = 0;
     if (length == 0) continue;

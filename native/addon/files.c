@@ -22,9 +22,7 @@ static napi_value create_memfd(napi_env env, napi_callback_info info) {
   if (fd < 0) return throw_errno(env, "memfd_create", errno);
   bool sized = ftruncate(fd, (off_t)length) == 0;
   if (sized && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0) return make_int32(env, fd);
-  int error = errno;
-  close(fd);
-  return throw_errno(env, sized ? "fcntl" : "ftruncate", error);
+  return close_and_throw(env, fd, sized ? "fcntl" : "ftruncate");
 }
 
 static const char *kind_of(int fd, const struct stat *file, const struct statfs *system) {

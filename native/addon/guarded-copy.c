@@ -9,6 +9,7 @@
 
 #include "addon.h"
 #include "arguments.h"
+#include "pieces.h"
 
 static pthread_mutex_t handler_lock = PTHREAD_MUTEX_INITIALIZER;
 static unsigned copying_threads;
@@ -57,11 +58,12 @@ static void release_handler(void) {
   pthread_mutex_unlock(&handler_lock);
 }
 
-static bool move_pieces(struct bytes to, struct bytes from, const double (*pieces)[3], size_t count) {
+static bool move_pieces(struct bytes to, struct bytes from, const struct piece *pieces, size_t count) {
   for (size_t i = 0; i < count; i++) {
-    int64_t to_offset = (int64_t)pieces[i][0], from_offset = (int64_t)pieces[i][1], length = (int64_t)pieces[i][2];
-    if (!holds_range(to, to_offset, length) || !holds_range(from, from_offset, length)) return false;
-    if (length > 0) memmove(to.data + to_offset, from.data + from_offset, (size_t)length);
+    struct piece piece = pieces[i];
+    if (!piece_fits(piece, to, from)) return false;
+    size_t length = (size_t)piece.length;
+    if (length > 0) memmove(to.data + (size_t)piece.to_offset, from.data + (size_t)piece.from_offset, length);
   }
   return true;
 }
@@ -72,7 +74,7 @@ static napi_value copy_guarded(napi_env env, napi_callback_info info) {
   begin_call(&call, env, info);
   struct bytes to = take_bytes(&call);
   struct bytes from = take_bytes(&call);
-  const void *pieces = take_rows(&call, napi_float64_array, 3, &count);
+  const struct piece *pieces = take_pieces(&call, &count);
   if (call.failed) return NULL;
 
   sigjmp_buf on_fault;

@@ -6,12 +6,9 @@
 
 #include "addon.h"
 #include "arguments.h"
+#include "pieces.h"
 
 enum { MAX_VECTORS = 256, LONG_RUN = 8192 };
-
-struct piece {
-  double to, from, length;
-};
 
 // Pieces that follow one another in the other process, and so take one system call.
 struct run {
@@ -32,7 +29,8 @@ static bool copy_by_pid(const struct run *run, int count, struct process process
   // The pid outlives an exec, so the fd must vouch that this is still the same address space.
   if (pread(process.fd, &byte, 1, run->address) != 1) return false;
   struct iovec remote = {(void *)(intptr_t)run->address, (size_t)run->length};
-  return (writes ? process_vm_writev : process_vm_readv)(process.pid, run->vectors, (size_t)count, &remote, 1, 0) == run->length;
+  __typeof__(process_vm_readv) *copy = writes ? process_vm_writev : process_vm_readv;
+  return copy(process.pid, run->vectors, (size_t)count, &remote, 1, 0) == run->length;
 }
 
 static bool finish_run(struct run *run, struct process process, bool writes) {
@@ -59,14 +57,15 @@ static napi_value copy_with_process(napi_env env, napi_callback_info info) {
   size_t base = take_size(&call);
   bool writes = take_bool(&call);
   struct bytes bytes = take_bytes(&call);
-  struct piece *pieces = take_rows(&call, napi_float64_array, sizeof *pieces / sizeof(double), &count);
+  const struct piece *pieces = take_pieces(&call, &count);
   if (call.failed) return NULL;
 
   struct run run;
   run.count = 0;
   for (size_t i = 0; i < count; i++) {
-    int64_t offset = (int64_t)(writes ? pieces[i].from : pieces[i].to), length = (int64_t)pieces[i].length;
-    int64_t address = (int64_t)base + (int64_t)(writes ? pieces[i].to : pieces[i].from);
+    struct piece piece = pieces[i];
+    int64_t offset = (int64_t)(writes ? piece.from_offset : piece.to_offset), length = (int64_t)piece.length;
+    int64_t address = (int64_t)base + (int64_t)(writes ? piece.to_offset : piece.from_offset);
     if (!holds_range(bytes, offset, length)) return make_bool(env, false);
     if (length == 0) continue;
     bool continues = run.count > 0 && run.count < MAX_VECTORS && address == run.address + run.length;

@@ -64,12 +64,6 @@ static void close_socket(void *fd) {
   close((int)(intptr_t)fd);
 }
 
-static napi_value abandon(napi_env env, int fd, const char *syscall) {
-  int error = errno;
-  close(fd);
-  return throw_errno(env, syscall, error);
-}
-
 static napi_value udp_open(napi_env env, napi_callback_info info) {
   struct call call;
   char text[ADDRESS_TEXT_SIZE];
@@ -84,11 +78,11 @@ static napi_value udp_open(napi_env env, napi_callback_info info) {
   if (!parse_address(&address, text, port)) return throw_errno(env, "inet_pton", EINVAL);
   int fd = socket(address.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   if (fd < 0) return throw_errno(env, "socket", errno);
-  if (!configure(fd, address.any.sa_family, buffer_size)) return abandon(env, fd, "setsockopt");
-  if (is_group(&address) && !set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1)) return abandon(env, fd, "setsockopt");
+  if (!configure(fd, address.any.sa_family, buffer_size)) return close_and_throw(env, fd, "setsockopt");
+  if (is_group(&address) && !set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1)) return close_and_throw(env, fd, "setsockopt");
   bool gso = set_option(fd, IPPROTO_UDP, UDP_SEGMENT, 0);
   bool gro = wants_gro && set_option(fd, IPPROTO_UDP, UDP_GRO, 1);
-  if (bind(fd, &address.any, sizeof address) != 0) return abandon(env, fd, "bind");
+  if (bind(fd, &address.any, sizeof address) != 0) return close_and_throw(env, fd, "bind");
   napi_add_env_cleanup_hook(env, close_socket, (void *)(intptr_t)fd);
 
   napi_value opened = NULL;

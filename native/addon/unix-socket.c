@@ -37,9 +37,7 @@ static napi_value unix_open(napi_env env, napi_callback_info info) {
               : connect(fd, name, sizeof address) == 0) {
     return make_int32(env, fd);
   }
-  int error = errno;
-  close(fd);
-  return throw_errno(env, listens ? "bind" : "connect", error);
+  return close_and_throw(env, fd, listens ? "bind" : "connect");
 }
 
 static napi_value unix_accept(napi_env env, napi_callback_info info) {
@@ -67,7 +65,8 @@ static napi_value unix_peer(napi_env env, napi_callback_info info) {
 static napi_value unix_pair(napi_env env, napi_callback_info info) {
   (void)info;
   int fds[2];
-  return socketpair(AF_UNIX, TYPE, 0, fds) == 0 ? make_pair(env, fds[0], fds[1]) : throw_errno(env, "socketpair", errno);
+  if (socketpair(AF_UNIX, TYPE, 0, fds) != 0) return throw_errno(env, "socketpair", errno);
+  return make_pair(env, fds[0], fds[1]);
 }
 
 // Returns 0, or the errno.
