@@ -91,3 +91,13 @@ export function toDeviceOptions(flags: DeviceFlags, command: Command): DeviceOpt
   const faults = seed !== undefined || delay ? { drop, duplicate, reorder, corrupt, delay, seed } : undefined;
   return { address, transport, device, socketBufferSize: socketBuffer, pcap, faults };
 }
+
+/** For a command that takes a HOST, which with --listen is where to listen. */
+export function checkListenAddress(
+  host: string | undefined,
+  flags: DeviceFlags & { listen?: boolean },
+  command: Command,
+): void {
+  if (!flags.listen || host === undefined || flags.address === undefined || host === flags.address) return;
+  command.error("With --listen, HOST and --address both say where to listen; give only one");
+}

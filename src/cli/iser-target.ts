@@ -1,10 +1,12 @@
 import { readFile } from "node:fs/promises";
 import { type Command, InvalidArgumentError } from "commander";
+import { formatHostPort } from "../base/host-port.js";
+import { formatCount } from "../base/plural.js";
 import type { ChapAccount } from "../iser/chap.js";
 import { addDeviceFlags, type DeviceFlags, toDeviceOptions } from "./device-flags.js";
 import { parsePort } from "./flags.js";
 import { interruption } from "./interruption.js";
-import { formatCount, formatHostPort, formatSize, formatUrl, printNote } from "./output.js";
+import { formatSize, formatUrl, printNote } from "./output.js";
 
 const DEFAULT_PORT = 3260;
 const DEFAULT_NAME = "iqn.2026-12.invalid.softverbs:disk";

@@ -1,8 +1,6 @@
 import humanFormat from "human-format";
-import { formatCount } from "../base/plural.js";
+import { formatHostPort } from "../base/host-port.js";
 import { printable } from "../base/printable.js";
-
-export { formatCount, printable };
 
 export const ExitStatus = { success: 0, failure: 1, usage: 2 } as const;
 
@@ -24,11 +22,6 @@ export function printError(error: unknown): void {
 /** Such as "64 KiB". */
 export function formatSize(bytes: number): string {
   return humanFormat(bytes, { scale: "binary", unit: "B" });
-}
-
-/** Such as "127.0.0.1:7471" or "[::1]:7471". */
-export function formatHostPort(host: string, port: number): string {
-  return `${host.includes(":") ? `[${host}]` : host}:${port}`;
 }
 
 /** A URL that leaves the transport to the device. */

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { addDeviceFlags, type DeviceFlags, toDeviceOptions } from "./device-flags.js";
+import { addDeviceFlags, checkListenAddress, type DeviceFlags, toDeviceOptions } from "./device-flags.js";
 import { countParser, parseDuration, parseHost, parsePort, sizeParser } from "./flags.js";
 
 /** rping's port and size. */
@@ -17,9 +17,7 @@ interface PingFlags extends DeviceFlags {
 
 async function ping(host: string | undefined, flags: PingFlags, command: Command): Promise<void> {
   const { listen, address, port, count, size, interval = count === undefined ? 1 : 0 } = flags;
-  if (listen && host !== undefined && address !== undefined && host !== address) {
-    command.error("With --listen, HOST and --address both say where to listen; give only one");
-  }
+  checkListenAddress(host, flags, command);
   const plan = { port, count: count ?? Number.POSITIVE_INFINITY, device: toDeviceOptions(flags, command) };
   const { runClient, runServer } = await import("./rping-session.js");
   const { defaultHost } = await import("./devices.js");

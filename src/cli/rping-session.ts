@@ -1,7 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { formatHostPort } from "../base/host-port.js";
+import { formatCount } from "../base/plural.js";
 import { type Connection, connect, type DeviceOptions, isRdmaError, listen } from "../index.js";
 import { interruption } from "./interruption.js";
-import { formatCount, formatHostPort, formatUrl, printNote, printResult } from "./output.js";
+import { formatUrl, printNote, printResult } from "./output.js";
 import { echo, ping, type Round } from "./rping.js";
 
 export interface PingPlan {

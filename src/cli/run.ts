@@ -2,11 +2,11 @@ import { existsSync, realpathSync, statSync, writeSync } from "node:fs";
 import { constants } from "node:os";
 import { resolve } from "node:path";
 import { type Command, InvalidArgumentError } from "commander";
+import { printable } from "../base/printable.js";
 import { DEVICE_NAME } from "../linux/daemon/control.js";
 import { inheritedFds } from "../linux/run/inherited-fds.js";
 import { placesOf } from "../linux/run/search-path.js";
 import { addDeviceFlags, type DeviceFlags, toDeviceOptions } from "./device-flags.js";
-import { printable } from "./output.js";
 
 /** As in a shell. */
 const NOT_EXECUTABLE = 126;

@@ -5,12 +5,14 @@ import { basename, dirname } from "node:path";
 import { getSystemErrorMap } from "node:util";
 import { setFlagsFromString } from "node:v8";
 import { Presets, SingleBar } from "cli-progress";
+import { formatCount } from "../base/plural.js";
+import { printable } from "../base/printable.js";
 import { JsonWriter } from "../inspect/trace/json.js";
 import { renderPage } from "../inspect/trace/page.js";
 import { unpacked } from "../inspect/trace/source.js";
 import { renderText } from "../inspect/trace/text.js";
 import { Trace } from "../inspect/trace/trace.js";
-import { formatCount, formatSize, printable, printNote, printResult } from "./output.js";
+import { formatSize, printNote, printResult } from "./output.js";
 
 export interface TraceFlags {
   readonly json?: boolean;

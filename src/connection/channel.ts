@@ -133,8 +133,7 @@ export class Channel {
   #confirmDelivery(): void {
     if (this.#phase !== "open" || this.#qp.closed || this.#qp.device.query().capabilities.acknowledged) return;
     if ((this.sends.completed === 0 && this.sends.idle) || this.#qp.query().maxRdAtomic === 0) return;
-    const post: Post = (qp) => qp.postRead(SEND_ID, null, 0, 0, NOWHERE, 0);
-    this.sends.submit(new SingleRequest(NO_BYTES, false, false, post)).catch(doNothing);
+    this.#submitEmpty("postRead");
   }
 
   /** Waits for the requests to finish. Only what the peer takes is progress: not what it sends, and not RNR retries. */
@@ -250,7 +249,11 @@ export class Channel {
 
   /** An empty WRITE needs no key and no receive, and the peer's application never sees it. */
   #probe(): void {
-    const post: Post = (qp) => qp.postWrite(SEND_ID, null, 0, 0, NOWHERE, 0);
+    this.#submitEmpty("postWrite");
+  }
+
+  #submitEmpty(method: "postRead" | "postWrite"): void {
+    const post: Post = (qp) => qp[method](SEND_ID, null, 0, 0, NOWHERE, 0);
     this.sends.submit(new SingleRequest(NO_BYTES, false, false, post)).catch(doNothing);
   }
 

@@ -10,8 +10,8 @@ import type { ResourceQuery } from "./resources.js";
 import type { DeviceStatistics, QpStatistics } from "./statistics.js";
 import { isCountedByQp } from "./statistics.js";
 
-const IDLE_MILLISECONDS = 5000;
-const ANSWER_MILLISECONDS = 120_000;
+const IDLE_MS = 5000;
+const ANSWER_MS = 120_000;
 /** Enough for a device with all the MRs that it can have. */
 const MAX_ANSWER_LENGTH = 400 * 2 ** 20;
 
@@ -38,8 +38,8 @@ export type StatisticsReport = DeviceIdentity & DeviceStatistics & { readonly qp
 
 /** Undefined if the request names another device. */
 async function ask(path: string, request: Request): Promise<{ identity: DeviceIdentity; rows: unknown[] } | undefined> {
-  const socket = addAbortSignal(AbortSignal.timeout(ANSWER_MILLISECONDS), connect(path));
-  socket.setTimeout(IDLE_MILLISECONDS, () => socket.destroy(new Error("it does not answer; is it stopped or busy?")));
+  const socket = addAbortSignal(AbortSignal.timeout(ANSWER_MS), connect(path));
+  socket.setTimeout(IDLE_MS, () => socket.destroy(new Error("it does not answer; is it stopped or busy?")));
   socket.setEncoding("utf8").end(JSON.stringify(request));
   let text = "";
   for await (const chunk of socket) {

@@ -2,8 +2,9 @@ import { accessSync, constants, mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { checkOptionNames, invalidArgument } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
+import { parentFolders } from "../base/parent-folders.js";
 import type { Device } from "../verbs/device.js";
-import { InspectionSocket, Prefix, parentFolders } from "./sockets.js";
+import { InspectionSocket, Prefix } from "./sockets.js";
 
 /** For `exposeDevice`. */
 export interface ExposeOptions {

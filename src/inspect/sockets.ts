@@ -3,14 +3,8 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { renameSync, rmSync } from "node:fs";
 import { createServer, type Socket } from "node:net";
-import { tmpdir } from "node:os";
-import { dirname, join, resolve } from "node:path";
+import { dirname, join } from "node:path";
 import type { Provider } from "../core/provider.js";
-
-/** Where devices' folders are. /tmp comes first, so that terminals with different environments meet. */
-export function parentFolders(): string[] {
-  return [...new Set(["/tmp", "/dev/shm", resolve(tmpdir())])];
-}
 
 /** The owner's socket, within a folder that nobody else can enter. */
 export const OWNER_SOCKET = "inspect";
@@ -18,7 +12,7 @@ export const OWNER_SOCKET = "inspect";
 export const Prefix = { libraryFolder: "softverbs-library-", openSocket: "softverbs-listable-" } as const;
 
 const MAX_CLIENTS = 16;
-const IDLE_MILLISECONDS = 10_000;
+const IDLE_MS = 10_000;
 
 export interface InspectedDevice {
   readonly name: string;
@@ -66,7 +60,7 @@ export class InspectionSocket {
   #serve(client: Socket): void {
     this.#clients.add(client);
     client.on("close", () => this.#clients.delete(client)).on("error", () => {});
-    client.unref().setTimeout(IDLE_MILLISECONDS, () => client.destroy());
+    client.unref().setTimeout(IDLE_MS, () => client.destroy());
     import("./answer.js")
       .then(({ answer }) => answer(client, this.device, this.audience))
       .catch(() => client.destroy());

@@ -26,8 +26,8 @@ export type Fault = "drop" | "duplicate" | "reorder" | "corrupt" | { readonly de
 /** Chooses a fault for one packet, or with undefined leaves it to later rules and to chance. */
 export type FaultChooser = (batch: PacketBatch, index: number, direction: Direction) => Fault | undefined;
 
-/** How many milliseconds a reordered packet waits to be overtaken. */
-const REORDER_PATIENCE = 1;
+/** How long a reordered packet waits to be overtaken. */
+const REORDER_PATIENCE_MS = 1;
 const MAX_HELD_BYTES = 16 * 1024 * 1024;
 /** Keeps one `receive` short when a flood is being dropped. */
 const MAX_BATCHES_DROPPED = 16;
@@ -174,7 +174,7 @@ export class FaultLink implements Link {
     }
     if (this.#befalls("corrupt", chosen, faults.corrupt)) this.#corrupt(batch, index);
     if (this.#befalls("reorder", chosen, faults.reorder)) {
-      this.counts.reordered += this.#hold(lane.awaitingOvertaker, batch, index, index + 1, due + REORDER_PATIENCE);
+      this.counts.reordered += this.#hold(lane.awaitingOvertaker, batch, index, index + 1, due + REORDER_PATIENCE_MS);
       return false;
     }
     const isDelayed = due > now;

@@ -1,4 +1,3 @@
-import { checkInteger, checkOptionNames, invalidArgument } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
 import type { IpAddress } from "../wire/ip-address.js";
 import { ipAndUdpSize } from "../wire/ip-header.js";
@@ -24,11 +23,7 @@ export class MemoryFabric {
   readonly #routes = new Routes();
 
   attach(options: MemoryLinkOptions): Link {
-    checkOptionNames("a memory link's options", options, ["addresses", "mtu", "receiveBufferSize", "latency"]);
     const { addresses, mtu = 9000, receiveBufferSize = 2 * 1024 * 1024, latency = DEFAULT_LATENCY } = options;
-    checkInteger("mtu", mtu, 68, 65536);
-    checkInteger("receiveBufferSize", receiveBufferSize, 1, 2 ** 30);
-    if (!Number.isFinite(latency) || latency < 0) throw invalidArgument("latency", "0 or more milliseconds", latency);
     const taken = addresses.find((address) => this.#routes.find(address));
     if (taken) {
       const message = `${taken} is already attached to this fabric; use another address, or close its device`;

@@ -16,7 +16,7 @@ export abstract class Clock {
 }
 
 /** setTimeout takes no more. */
-const LONGEST_TIMEOUT = 2 ** 31 - 1;
+const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
 
 export class RealClock extends Clock {
   readonly epoch = performance.timeOrigin;
@@ -26,7 +26,7 @@ export class RealClock extends Clock {
   }
 
   at(time: number, callback: () => void): Cancel {
-    const timeout = setTimeout(callback, Math.max(1, Math.min(Math.ceil(time - this.now()), LONGEST_TIMEOUT)));
+    const timeout = setTimeout(callback, Math.max(1, Math.min(Math.ceil(time - this.now()), LONGEST_TIMEOUT_MS)));
     return () => clearTimeout(timeout);
   }
 

@@ -1,6 +1,7 @@
 import { isIP } from "node:net";
 import ipaddr from "ipaddr.js";
 import { invalidArgument } from "../base/arguments.js";
+import { formatHostPort } from "../base/host-port.js";
 
 const IPV4_MAPPED = 0xffff;
 
@@ -85,7 +86,7 @@ export interface Endpoint {
 }
 
 export function formatEndpoint({ address, port }: Endpoint): string {
-  return `${address.isIpv4 ? address : `[${address}]`}:${port}`;
+  return formatHostPort(String(address), port);
 }
 
 export function isAmong(address: IpAddress, addresses: readonly IpAddress[]): boolean {

@@ -2,6 +2,7 @@
 import { packagePath } from "../../base/package.js";
 import { listDevices } from "../../index.js";
 import { hasRxeProvider } from "../../linux/run/preflight.js";
+import { findCommand } from "../../linux/run/search-path.js";
 import { addon } from "../../native/addon.js";
 import { CRC32_FAST_PATH } from "../../native/crc32.js";
 import { type FastPath, isDisabled } from "../../native/fast-paths.js";
@@ -10,7 +11,6 @@ import { UdpSocket } from "../../native/udp.js";
 import { ROCE_PORT } from "../../wire/packet-batch.js";
 import { formatSize } from "../output.js";
 import {
-  locate,
   TRANSFER_SIZE,
   tryIwarpTransfer,
   tryLoading,
@@ -170,7 +170,7 @@ const RUN_CHECKS: readonly Check[] = [
   {
     name: "rxe provider",
     attempt() {
-      insist(hasRxeProvider(locate("ibv_devices") ?? process.execPath), "libibverbs has no rxe.driver");
+      insist(hasRxeProvider(findCommand("ibv_devices") ?? process.execPath), "libibverbs has no rxe.driver");
       return "libibverbs is set up to load it";
     },
     cure: "to use `softverbs run`, install ibverbs-providers (Debian, Ubuntu) or libibverbs (Fedora)",
@@ -179,7 +179,7 @@ const RUN_CHECKS: readonly Check[] = [
     name: "ibv_devices",
     needs: ["addon", "preload library", "libibverbs", "rxe provider"],
     attempt() {
-      insist(locate("ibv_devices"), "it is not installed, so `softverbs run` was not tried");
+      insist(findCommand("ibv_devices"), "it is not installed, so `softverbs run` was not tried");
       const { stdout } = tryProgram(process.execPath, [CLI, "run", "--private", "--", "ibv_devices"]);
       insist(stdout.includes("rxe0"), "it finds no device under `softverbs run`");
       return "it finds rxe0 under `softverbs run`";

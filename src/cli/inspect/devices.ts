@@ -2,10 +2,12 @@
 import { lstatSync, readdirSync, rmSync, type Stats } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
+import { parentFolders } from "../../base/parent-folders.js";
+import { printable } from "../../base/printable.js";
 import type { DeviceIdentity } from "../../inspect/ask.js";
-import { OWNER_SOCKET, Prefix, parentFolders } from "../../inspect/sockets.js";
+import { OWNER_SOCKET, Prefix } from "../../inspect/sockets.js";
 import { DaemonFolder, OWN_UID } from "../../linux/daemon/folder.js";
-import { printable, printNote } from "../output.js";
+import { printNote } from "../output.js";
 
 const RUN_FOLDER = /^softverbs-\d+-/;
 

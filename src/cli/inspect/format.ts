@@ -1,5 +1,5 @@
 import table from "text-table";
-import { printable } from "../output.js";
+import { printable } from "../../base/printable.js";
 
 type Cell = string | number | readonly string[] | undefined;
 

@@ -1,9 +1,10 @@
 import { clearScreenDown, cursorTo } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { COUNTERS, type CounterName, type Counters } from "../../base/counters.js";
+import { printable } from "../../base/printable.js";
 import { askForStatistics, type StatisticsReport } from "../../inspect/ask.js";
 import { formatMetrics } from "../../inspect/metrics.js";
-import { printable, printNote, printResult } from "../output.js";
+import { printNote, printResult } from "../output.js";
 import type { StatFlags } from "../stat.js";
 import { askDevices, type Found, noDevices, titleOf } from "./devices.js";
 import { formatJson, formatTable } from "./format.js";

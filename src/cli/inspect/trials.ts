@@ -16,12 +16,12 @@ import {
   WcStatus,
 } from "../../index.js";
 
-const PATIENCE_MILLISECONDS = 20_000;
+const PATIENCE_MS = 20_000;
 export const TRANSFER_SIZE = 2 ** 20;
 
 /** Binds a UDP socket, and sends it a datagram from itself. */
 export async function tryUdp(address: string, port: number): Promise<void> {
-  const signal = AbortSignal.timeout(PATIENCE_MILLISECONDS);
+  const signal = AbortSignal.timeout(PATIENCE_MS);
   const socket = createSocket(isIPv6(address) ? "udp6" : "udp4");
   try {
     await once(socket.bind(port, address), "listening", { signal });
@@ -52,7 +52,7 @@ export async function tryTransfer(): Promise<readonly string[]> {
   randomFillSync(from.mr.bytes);
   from.qp.postWrite(1, from.mr, 0, TRANSFER_SIZE, to.mr.remote, 0);
   const completions = new Completions(1);
-  const signal = AbortSignal.timeout(PATIENCE_MILLISECONDS);
+  const signal = AbortSignal.timeout(PATIENCE_MS);
   while (from.cq.poll(completions) === 0) await from.cq.ready({ signal });
   if (completions.status(0) !== WcStatus.success) throw completions.toError(0);
   checkArrival(from.mr, to.mr);
@@ -61,7 +61,7 @@ export async function tryTransfer(): Promise<readonly string[]> {
 
 /** Has one end of an iWARP connection READ the other's memory. */
 export async function tryIwarpTransfer(): Promise<void> {
-  const signal = AbortSignal.timeout(PATIENCE_MILLISECONDS);
+  const signal = AbortSignal.timeout(PATIENCE_MS);
   await using listener = await listen("iwarp://127.0.0.1:0", { signal });
   const accept = async (): Promise<Connection> => {
     for await (const request of listener) return await request.accept({ signal });
@@ -86,16 +86,11 @@ export function tryProgram(
   const result = spawnSync(file, args, {
     env: { ...process.env, ...env },
     encoding: "utf8",
-    timeout: PATIENCE_MILLISECONDS,
+    timeout: PATIENCE_MS,
   });
   if (result.error !== undefined) throw result.error;
   if (result.status !== 0) throw new Error(result.stderr.trim() || `it ended with ${result.signal ?? result.status}`);
   return result;
-}
-
-/** Where a shell finds the command. */
-export function locate(command: string): string | undefined {
-  return spawnSync("/bin/sh", ["-c", 'command -v "$0"', command], { encoding: "utf8" }).stdout?.trim() || undefined;
 }
 
 /** The dynamic linker only complains of a library that it cannot preload. */

@@ -1,8 +1,8 @@
+import { ATOMIC_LENGTH } from "../../core/work-request.js";
 import type { Completions } from "../../index.js";
 import { Mismatch } from "./pattern.js";
 import type { Rig } from "./rig.js";
 import { Bystander, Stream } from "./stream.js";
-import { ATOMIC_SIZE } from "./terms.js";
 
 /** Changes every byte of a counter. Being odd, it leads to no value twice. */
 const ADDEND = 0x9e37_79b9_7f4a_7c15n;
@@ -12,7 +12,7 @@ function valueAfter(additions: number): bigint {
 }
 
 function asWords({ bytes }: Rig): BigUint64Array {
-  return new BigUint64Array(bytes.buffer, bytes.byteOffset, bytes.length / ATOMIC_SIZE);
+  return new BigUint64Array(bytes.buffer, bytes.byteOffset, bytes.length / ATOMIC_LENGTH);
 }
 
 /** Fetch-and-add. Each QP has a counter of its own, so every value that comes back is known beforehand. */
@@ -31,7 +31,7 @@ export class AtomicStream extends Stream {
 
   protected override post(message: number): void {
     const { rig } = this;
-    const counter = (message % rig.qps.length) * ATOMIC_SIZE;
+    const counter = (message % rig.qps.length) * ATOMIC_LENGTH;
     rig.qpOf(message).postFetchAdd(message, rig.region, rig.offsetOf(message), this.remote, counter, ADDEND);
   }
 }

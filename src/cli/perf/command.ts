@@ -1,17 +1,9 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { addDeviceFlags, type DeviceFlags, toDeviceOptions } from "../device-flags.js";
+import { PATH_MTUS } from "../../core/qp-attributes.js";
+import { ATOMIC_LENGTH } from "../../core/work-request.js";
+import { addDeviceFlags, checkListenAddress, type DeviceFlags, toDeviceOptions } from "../device-flags.js";
 import { choiceParser, countParser, parseDuration, parseHost, parsePort, sizeParser } from "../flags.js";
-import {
-  ATOMIC_SIZE,
-  MAX_DEPTH,
-  MAX_QPS,
-  MAX_SIZE,
-  OPERATIONS,
-  type Operation,
-  obstacleTo,
-  PATH_MTUS,
-  type Terms,
-} from "./terms.js";
+import { MAX_DEPTH, MAX_QPS, MAX_SIZE, OPERATIONS, type Operation, obstacleTo, type Terms } from "./terms.js";
 
 /** perftest's port. */
 const DEFAULT_PORT = 18_515;
@@ -34,20 +26,18 @@ function parseMtu(text: string): number {
 }
 
 function toTerms(op: Operation, { size, qps = 1, depth, mtu, latency = false, verify = false }: PerfFlags): Terms {
-  size ??= op === "atomic" ? ATOMIC_SIZE : latency ? LATENCY_SIZE : BANDWIDTH_SIZE;
+  size ??= op === "atomic" ? ATOMIC_LENGTH : latency ? LATENCY_SIZE : BANDWIDTH_SIZE;
   return { op, size, qps, depth, mtu, latency, verify };
 }
 
 async function perf(op: Operation, host: string | undefined, flags: PerfFlags, command: Command): Promise<void> {
   const terms = toTerms(op, flags);
-  if (op === "atomic" && terms.size !== ATOMIC_SIZE) command.error("An atomic is always 8 bytes; leave out --size");
+  if (op === "atomic" && terms.size !== ATOMIC_LENGTH) command.error("An atomic is always 8 bytes; leave out --size");
   if (op === "write" && terms.latency && terms.size === 0) {
     command.error("An empty WRITE leaves nothing to watch for; give --latency a --size of 1 or more");
   }
   const { port, count, duration, json = false } = flags;
-  if (flags.listen && host !== undefined && flags.address !== undefined && host !== flags.address) {
-    command.error("With --listen, HOST and --address both say where to listen; give only one");
-  }
+  checkListenAddress(host, flags, command);
   const isOurRoce = flags.device === undefined && flags.transport !== "iwarp";
   if (isOurRoce && !flags.listen && host === undefined && flags.address?.includes(":")) {
     command.error(

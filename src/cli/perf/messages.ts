@@ -1,5 +1,7 @@
 import * as v from "valibot";
-import { ATOMIC_SIZE, MAX_DEPTH, MAX_QPS, MAX_SIZE, OPERATIONS, PATH_MTUS } from "./terms.js";
+import { PATH_MTUS } from "../../core/qp-attributes.js";
+import { ATOMIC_LENGTH } from "../../core/work-request.js";
+import { MAX_DEPTH, MAX_QPS, MAX_SIZE, OPERATIONS } from "./terms.js";
 
 const integer = (min: number, max = Number.MAX_SAFE_INTEGER) =>
   v.pipe(v.number(), v.integer(), v.minValue(min), v.maxValue(max));
@@ -17,7 +19,7 @@ const terms = v.pipe(
     latency: v.boolean(),
     verify: v.boolean(),
   }),
-  v.check(({ op, size }) => op !== "atomic" || size === ATOMIC_SIZE, "An atomic is always 8 bytes"),
+  v.check(({ op, size }) => op !== "atomic" || size === ATOMIC_LENGTH, "An atomic is always 8 bytes"),
   v.check(({ op, size, latency }) => op !== "write" || !latency || size > 0, "An empty WRITE cannot be timed"),
 );
 

@@ -1,4 +1,4 @@
-import { formatCount } from "../output.js";
+import { formatCount } from "../../base/plural.js";
 import { formatBandwidth } from "./report.js";
 import type { Extent, Terms } from "./terms.js";
 

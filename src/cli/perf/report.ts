@@ -1,6 +1,7 @@
 import humanFormat from "human-format";
+import { formatCount } from "../../base/plural.js";
 import type { DeviceAttributes, PathMtu } from "../../index.js";
-import { formatCount, formatSize } from "../output.js";
+import { formatSize } from "../output.js";
 import type { Measurement, Offer } from "./messages.js";
 import type { Rig } from "./rig.js";
 import { isPingPong, type Operation } from "./terms.js";

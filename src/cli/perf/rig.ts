@@ -1,3 +1,4 @@
+import { ATOMIC_LENGTH } from "../../core/work-request.js";
 import type {
   Capabilities,
   CompletionQueue,
@@ -9,7 +10,7 @@ import type {
 } from "../../index.js";
 import { type Engine, engineOf } from "./engine.js";
 import { type Plan, planFor } from "./plan.js";
-import { ATOMIC_SIZE, type Operation, type Terms } from "./terms.js";
+import type { Operation, Terms } from "./terms.js";
 
 export type Side = "client" | "server";
 
@@ -55,7 +56,7 @@ export class Rig {
     // A verified WRITE or READ is followed by a notice.
     const maxSendWr = Math.max(2 * depth, MIN_SEND_QUEUE);
     const maxRecvWr = Math.min(RECEIVES_PER_MESSAGE * depth, maxQpWr);
-    const length = op === "atomic" && side === "server" ? qps * ATOMIC_SIZE : (window - 1) * stride + size;
+    const length = op === "atomic" && side === "server" ? qps * ATOMIC_LENGTH : (window - 1) * stride + size;
     const isTarget = side === "server" || (op === "write" && latency);
 
     this.pd = device.allocPd();

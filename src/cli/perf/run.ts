@@ -1,6 +1,7 @@
+import { formatHostPort } from "../../base/host-port.js";
 import { connect, type DeviceOptions, listen, openDevice } from "../../index.js";
 import { defaultHost } from "../devices.js";
-import { formatHostPort, formatUrl, printNote, printResult } from "../output.js";
+import { formatUrl, printNote, printResult } from "../output.js";
 import { runClient } from "./client.js";
 import { CONTROL_OPTIONS } from "./control.js";
 import { engineOf } from "./engine.js";

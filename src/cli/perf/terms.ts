@@ -1,10 +1,8 @@
-import type { DeviceAttributes } from "../../index.js";
+import type { DeviceAttributes, PathMtu } from "../../index.js";
 
 export const OPERATIONS = ["write", "read", "send", "atomic"] as const;
 export type Operation = (typeof OPERATIONS)[number];
 
-export const PATH_MTUS = [256, 512, 1024, 2048, 4096] as const;
-export const ATOMIC_SIZE = 8;
 export const MAX_SIZE = 2 ** 31;
 /** A device's 65,536, less room for the control connection. */
 export const MAX_QPS = 65_000;
@@ -19,7 +17,7 @@ export interface Terms {
   readonly qps: number;
   /** The most messages in flight on one QP. By default, what suits the size. */
   readonly depth?: number;
-  readonly mtu?: (typeof PATH_MTUS)[number];
+  readonly mtu?: PathMtu;
   readonly latency: boolean;
   readonly verify: boolean;
 }

@@ -6,8 +6,8 @@ import type { Sighting } from "./sighting.js";
 /** Packets are remembered in two generations of this many. */
 const GENERATION_SIZE = 1 << 14;
 /** The seconds that a packet may take between two interfaces; and the same when the capture does not name them. */
-const NAMED_WINDOW = 1;
-export const UNNAMED_WINDOW = 0.001;
+const NAMED_WINDOW_S = 1;
+export const UNNAMED_WINDOW_S = 0.001;
 
 interface Original {
   readonly vantage: number;
@@ -31,8 +31,8 @@ export class CopyFilter {
     const original = this.#recent.get(key) ?? this.#older.get(key);
     if (original !== undefined) {
       const age = Math.abs(seen.time - original.time);
-      if (vantage !== original.vantage && age < NAMED_WINDOW) return true;
-      if (isUnnamed && age < UNNAMED_WINDOW && original.upsets === this.#upsets) return true;
+      if (vantage !== original.vantage && age < NAMED_WINDOW_S) return true;
+      if (isUnnamed && age < UNNAMED_WINDOW_S && original.upsets === this.#upsets) return true;
     }
     if (original !== undefined || seen.isNak) this.#upsets++;
     if (this.#recent.size === GENERATION_SIZE) [this.#older, this.#recent] = [this.#recent, new Map()];

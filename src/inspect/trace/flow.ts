@@ -10,7 +10,7 @@ import { durationOf } from "./words.js";
 export type ServiceName = "RC" | "UC" | "UD";
 
 /** A request that is younger than this many seconds when the capture ends may simply be in flight. */
-export const PATIENCE = 1;
+export const PATIENCE_S = 1;
 
 /** All that goes from one address to another. */
 export class Route {
@@ -84,7 +84,7 @@ export class Flow {
     const wasResent = requests.retries > 0;
     // A resend shows that the requester heard nothing either. But in a live connection, one retry's answer may be on the way.
     const isSilent = wasResent && (requests.acknowledged === undefined || requests.retries > 1);
-    const isOverdue = wait >= PATIENCE && (wasResent || (route.reverse.packets > 0 && !this.connection.isClosing));
+    const isOverdue = wait >= PATIENCE_S && (wasResent || (route.reverse.packets > 0 && !this.connection.isClosing));
     if (!isSilent && !isOverdue) return;
     const text =
       `${route.destination} never answered ${first}${wasResent ? ", though it was sent again" : ""}; the capture ends ` +

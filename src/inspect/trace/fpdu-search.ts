@@ -1,14 +1,12 @@
 // Without markers, nothing says where an FPDU starts in a stream that is joined in the middle.
 import type { ByteQueue } from "../../base/byte-queue.js";
-import { crc32cRanges } from "../../native/crc32c.js";
-import { CRC_SIZE, Fpdu, IWARP_VERSION, LENGTH_SIZE, UNTAGGED_HEADER_SIZE } from "../../wire/fpdu.js";
+import { CRC_SIZE, Fpdu, fpduCrc, IWARP_VERSION, LENGTH_SIZE, UNTAGGED_HEADER_SIZE } from "../../wire/fpdu.js";
 
 /** Holds either kind of header, and no FPDU is shorter. */
 export const HEADERS_SIZE = LENGTH_SIZE + UNTAGGED_HEADER_SIZE;
 /** Keeps the work in proportion to the stream. */
 const MAX_CANDIDATES = 16;
 
-const range = new Int32Array(3);
 const fpdu = new Fpdu();
 const following = new Fpdu();
 
@@ -18,11 +16,7 @@ export function crcFieldOf({ view }: ByteQueue, { at, size }: Fpdu): number {
 }
 
 export function hasGoodCrc(queue: ByteQueue, frame: Fpdu): boolean {
-  range[0] = frame.at;
-  range[1] = frame.size - CRC_SIZE;
-  range[2] = 0;
-  crc32cRanges(queue.bytes, range, 1);
-  return range[2] === crcFieldOf(queue, frame);
+  return fpduCrc(queue.bytes, frame.at, frame.size) === crcFieldOf(queue, frame);
 }
 
 /** Decodes the headers at `at`, and tells whether they agree with themselves. The opcode may be unknown. */

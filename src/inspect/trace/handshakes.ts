@@ -6,7 +6,7 @@ import { type CmKind, type CmMessage, decodeCmMessage, MAD_SIZE, TRANSPORT_RC } 
 import { describeRejectReason, describeSidrStatus, RejectReason, SidrStatus } from "../../wire/cm-reject.js";
 import type { Connection } from "./connection.js";
 import { type Directory, MAX_CONNECTIONS } from "./directory.js";
-import { PATIENCE, type Route } from "./flow.js";
+import { PATIENCE_S, type Route } from "./flow.js";
 import type { Sighting } from "./sighting.js";
 import { durationOf, safeText } from "./words.js";
 
@@ -73,7 +73,7 @@ export class Handshakes {
       if (state !== "requested" || events.some(({ side }) => side === 1)) continue;
       const wait = endTime - events[0].time;
       const hasWaited = troubles.has("cm-retry") || events.length > 1;
-      if (!hasWaited && (wait < PATIENCE || route.reverse.packets === 0)) continue;
+      if (!hasWaited && (wait < PATIENCE_S || route.reverse.packets === 0)) continue;
       const text =
         `${route.destination} did not answer the ${events[0].kind} in the ${durationOf(wait)} until the capture ends. ` +
         "Likely cause: no RoCE device has that address, or UDP port 4791 is blocked.";

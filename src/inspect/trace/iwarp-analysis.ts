@@ -3,7 +3,7 @@ import { IpProtocol } from "../../wire/ip-header.js";
 import { type IpPacket, LinkType, vantageOf } from "../../wire/link-layer.js";
 import { TCP_HEADER_SIZE, TcpField, TcpFlag } from "../../wire/tcp.js";
 import { AddressNames } from "./address-names.js";
-import { UNNAMED_WINDOW } from "./copies.js";
+import { UNNAMED_WINDOW_S } from "./copies.js";
 import { MAX_CONNECTIONS } from "./directory.js";
 import { IwarpConnection } from "./iwarp-connection.js";
 import type { IwarpSighting } from "./iwarp-sighting.js";
@@ -37,7 +37,7 @@ function readSegment(frame: Frame, ip: IpPacket, time: number): Segment | undefi
     bytes: frame.bytes.subarray(start, Math.min(end, frame.end)),
     length: flags & TcpFlag.reset ? 0 : end - start,
     vantage: vantageOf(frame),
-    echoTime: frame.linkType === LinkType.cooked ? UNNAMED_WINDOW : 0,
+    echoTime: frame.linkType === LinkType.cooked ? UNNAMED_WINDOW_S : 0,
   };
 }
 

@@ -2,7 +2,7 @@ import { formatCount } from "../../base/plural.js";
 import { Queue, RdmapOpcode } from "../../wire/fpdu.js";
 import type { MpaFrame } from "../../wire/mpa.js";
 import type { CmEvent, ConnectionState, End } from "./connection.js";
-import { PATIENCE } from "./flow.js";
+import { PATIENCE_S } from "./flow.js";
 import type { IwarpSighting } from "./iwarp-sighting.js";
 import { describeCulprit, describeTerminate, describeTerms } from "./iwarp-words.js";
 import type { Ladder } from "./ladder.js";
@@ -207,7 +207,7 @@ export class IwarpConnection {
     // If FPDUs followed, the capture has missed the reply.
     if (this.#senders[side].packets > 1 || this.#senders[1 - side].packets > 0) return;
     const closing = this.#events.find(({ frame, kind }) => kind !== "REQ" && frame >= request.frame);
-    if (closing === undefined && endTime - time < PATIENCE) return;
+    if (closing === undefined && endTime - time < PATIENCE_S) return;
     const text =
       `${nameEnd(this.ends[1 - side])} did not answer the MPA request in the ${durationOf((closing?.time ?? endTime) - time)} ` +
       `until ${closing === undefined ? "the capture ends" : `${closing.from} closed the connection`}. ` +

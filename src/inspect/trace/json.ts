@@ -7,7 +7,7 @@ import { describeSyndrome, hex64 } from "./words.js";
 
 const OPENING = '{"packets":[';
 
-/** Written by hand for speed. Every string in it is ours, and needs no escaping. */
+/** Quicker than JSON.stringify. Every string in it is ours, and needs no escaping. */
 function packetJson(seen: Sighting): string {
   const { packet } = seen;
   let json =

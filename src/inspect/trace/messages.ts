@@ -1,7 +1,6 @@
+import { ATOMIC_LENGTH } from "../../core/work-request.js";
 import { type Family, Header } from "../../wire/opcodes.js";
 import type { Sighting } from "./sighting.js";
-
-const ATOMIC_SIZE = 8;
 
 export interface MessageCount {
   readonly kind: string;
@@ -21,7 +20,7 @@ export function kindOf(family: Family): string {
 /** The bytes that a request packet carries or asks for. */
 export function bytesOf(seen: Sighting): number {
   const { opcode, dmaLength, payloadLength } = seen.packet;
-  if (opcode.headers & Header.atomicEth) return ATOMIC_SIZE;
+  if (opcode.headers & Header.atomicEth) return ATOMIC_LENGTH;
   return opcode.family === "READ Request" || opcode.family === "FLUSH" ? dmaLength : payloadLength;
 }
 

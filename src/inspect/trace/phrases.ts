@@ -1,5 +1,6 @@
 // What the text report and the page both say.
 
+import { formatHostPort } from "../../base/host-port.js";
 import { formatCount } from "../../base/plural.js";
 import type { CmEvent, End } from "./connection.js";
 import type { MessageCount } from "./messages.js";
@@ -18,7 +19,7 @@ export function timestamp(time: number): string {
 
 /** Such as "10.0.0.1:7471 QP 17". */
 export function nameEnd({ address, port, qp }: End): string {
-  const host = port === undefined ? address : `${address.includes(":") ? `[${address}]` : address}:${port}`;
+  const host = port === undefined ? address : formatHostPort(address, port);
   return qp === undefined ? host : `${host} QP ${qp}`;
 }
 

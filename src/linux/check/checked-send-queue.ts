@@ -6,7 +6,7 @@ import { SendFlags, WorkRequest } from "../../core/work-request.js";
 import type { Regions } from "./regions.js";
 
 /** How long new requests are kept from the engine, so that a program which is too quick with a buffer shows it. */
-const HOLD_MILLISECONDS = 2;
+const HOLD_MS = 2;
 
 const request = new WorkRequest();
 
@@ -72,7 +72,7 @@ export class CheckedSendQueue implements WorkQueue {
     const end = this.#retired + this.posted.count();
     for (let ordinal = first; ordinal < end; ordinal++) this.#examine(ordinal);
     this.#examined = end;
-    setTimeout(() => this.#release(end), HOLD_MILLISECONDS);
+    setTimeout(() => this.#release(end), HOLD_MS);
   }
 
   forgetUnsignalled(): void {

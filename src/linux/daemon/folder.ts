@@ -1,8 +1,8 @@
 // Where runs and their daemon meet. A daemon is started and stopped only under its folder's lock.
 import { closeSync, constants, fstatSync, lstatSync, mkdirSync, openSync, readdirSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { basename, dirname, join, resolve } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { codeOf, RdmaError } from "../../base/errors.js";
+import { parentFolders } from "../../base/parent-folders.js";
 import { lockFile } from "../../native/process.js";
 import { UnixSocket } from "../../native/unix-socket.js";
 
@@ -26,10 +26,9 @@ export class DaemonFolder {
     this.log = join(path, "log");
   }
 
-  /** /tmp comes first, whatever TMPDIR says, so that runs with different environments meet. */
   static choose(key: string): DaemonFolder {
     const problems: string[] = [];
-    for (const parent of new Set(["/tmp", "/dev/shm", resolve(tmpdir())])) {
+    for (const parent of parentFolders()) {
       const folder = new DaemonFolder(join(parent, PREFIX + key));
       try {
         if (Buffer.byteLength(folder.control) > MAX_SOCKET_PATH) throw new Error(`${parent} is too long for a socket`);

@@ -9,7 +9,7 @@ import type { RunSettings, ToRun } from "./control.js";
 
 /** So many explanations are passed on in each period, and the rest are counted. */
 const EXPLANATIONS_PER_PERIOD = 10;
-const PERIOD_MILLISECONDS = 5000;
+const PERIOD_MS = 5000;
 const MAX_EXPLANATION_LENGTH = 4000;
 const MAX_FINDINGS = 50;
 
@@ -27,7 +27,7 @@ export class Run {
 
   explain(text: string): void {
     if (this.settings.quiet || this.#explained.has(text)) return;
-    this.#period ??= setTimeout(() => this.endPeriod(), PERIOD_MILLISECONDS);
+    this.#period ??= setTimeout(() => this.endPeriod(), PERIOD_MS);
     if (this.#explained.size === EXPLANATIONS_PER_PERIOD) {
       this.#withheld++;
       return;

@@ -9,7 +9,7 @@ import type { NamedDevice } from "./nldev.js";
 /** Past this, a program that asks and never reads loses answers, as it does when Linux's buffer is full. */
 const MAX_WAITING_REQUESTS = 1024;
 const DATAGRAMS_PER_TURN = 64;
-const RETRY_MILLISECONDS = 5;
+const RETRY_MS = 5;
 
 const buffer = new Uint8Array(MAX_MESSAGE);
 
@@ -59,7 +59,7 @@ export class NetlinkSocket {
       if (this.socket.send(this.#unsent) === constants.errno.EAGAIN) break;
       this.#unsent = undefined;
     }
-    this.#retry = setTimeout(() => this.#send(), RETRY_MILLISECONDS);
+    this.#retry = setTimeout(() => this.#send(), RETRY_MS);
   }
 
   #nextAnswer(): Uint8Array | undefined {

@@ -5,7 +5,7 @@ import { checkInstallation, warningsFor } from "./preflight.js";
 import { Session } from "./session.js";
 
 /** Without a daemon, a program that spins on a CQ would wait forever. It has this long to notice, and again to end. */
-const GRACE_MILLISECONDS = 3000;
+const GRACE_MS = 3000;
 
 /** Runs a command with the device, to its end. */
 export async function launch(
@@ -24,7 +24,7 @@ export async function launch(
   function endCommand(): void {
     say("ending the command, which had opened the device");
     command?.kill("SIGTERM", openers);
-    setTimeout(() => command?.kill("SIGKILL", openers), GRACE_MILLISECONDS).unref();
+    setTimeout(() => command?.kill("SIGKILL", openers), GRACE_MS).unref();
   }
 
   const session = new Session(settings, {
@@ -36,7 +36,7 @@ export async function launch(
     onOpened: (pid) => openers.add(pid),
     onDeath() {
       say("the daemon has died, and the device with it; the next run will start a new one");
-      if (openers.size > 0) setTimeout(endCommand, GRACE_MILLISECONDS).unref();
+      if (openers.size > 0) setTimeout(endCommand, GRACE_MS).unref();
     },
   });
   try {

@@ -1,10 +1,10 @@
 // What would otherwise show only as "No IB devices found".
-import { accessSync, closeSync, constants, existsSync, openSync, readSync, statSync } from "node:fs";
+import { closeSync, existsSync, openSync, readSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { RdmaError } from "../../base/errors.js";
 import { requireAddon } from "../../native/addon.js";
 import { preloadPath } from "../../native/preload.js";
-import { placesOf } from "./search-path.js";
+import { findCommand } from "./search-path.js";
 
 const SET_UID = 0o4000;
 const SET_GID = 0o2000;
@@ -22,7 +22,7 @@ export function checkInstallation(): void {
 
 /** None of these is an error, since the command's children may be reached, or bring their own libibverbs. */
 export function warningsFor(command: string): string[] {
-  const path = placesOf(command).find(isExecutable);
+  const path = findCommand(command);
   if (path === undefined) return [];
   const warnings: string[] = [];
   const unreachable = "so the device cannot be preloaded into it";
@@ -33,15 +33,6 @@ export function warningsFor(command: string): string[] {
     warnings.push("libibverbs will find no device, since its rxe provider is missing; install ibverbs-providers");
   }
   return warnings;
-}
-
-function isExecutable(path: string): boolean {
-  try {
-    accessSync(path, constants.X_OK);
-    return statSync(path).isFile();
-  } catch {
-    return false;
-  }
 }
 
 function changesIdentity(path: string): boolean {

@@ -12,9 +12,9 @@ import { daemonEnvironment } from "./environment.js";
 const DAEMON = packagePath("dist/linux/daemon/main.js");
 const { version } = manifest;
 
-/** How long to wait for a daemon that may have been stopped, in milliseconds. */
-const JOIN_PATIENCE = 60_000;
-const LEAVE_PATIENCE = 10_000;
+/** How long to wait for a daemon that may have been stopped. */
+const JOIN_PATIENCE_MS = 60_000;
+const LEAVE_PATIENCE_MS = 10_000;
 
 export interface SessionEvents {
   onNote(text: string): void;
@@ -51,7 +51,11 @@ export class Session {
     });
     this.#welcome = new Promise((resolve, reject) => {
       const fail = (text: string): void => reject(new RdmaError("ERR_RDMA_SYSTEM", text));
-      setTimeout(fail, JOIN_PATIENCE, `The daemon at ${folder.path} does not answer; end it, or use --private`).unref();
+      setTimeout(
+        fail,
+        JOIN_PATIENCE_MS,
+        `The daemon at ${folder.path} does not answer; end it, or use --private`,
+      ).unref();
       connection.onMessage = (message) => {
         if (message.type === "note") events.onNote(message.text);
         else if (message.type === "finding") events.onFinding(message.text);
@@ -82,7 +86,7 @@ export class Session {
     const patience = setTimeout(() => {
       this.#state = "left";
       this.#connection.close();
-    }, LEAVE_PATIENCE);
+    }, LEAVE_PATIENCE_MS);
     await this.#closed;
     clearTimeout(patience);
     if (this.#state === "left") return;

@@ -15,12 +15,12 @@ const MAX_BURST_PACKETS = 64;
 /** What a packet takes of a socket buffer, beyond its payload. */
 const PACKET_OVERHEAD = 512;
 
-/** Bounds, in milliseconds, on how long a silence may last before it looks like a loss. */
-const FIRST_PATIENCE = 50;
-const MIN_PATIENCE = 4;
+/** Bounds on how long a silence may last before it looks like a loss. */
+const FIRST_PATIENCE_MS = 50;
+const MIN_PATIENCE_MS = 4;
 /** For a second after a packet is known to have been lost, a silence is more likely another loss than a busy peer. */
-const LOSSY_PATIENCE = 0.4;
-const LOSSY_FOR = 1000;
+const LOSSY_PATIENCE_MS = 0.4;
+const LOSSY_FOR_MS = 1000;
 
 export function windowCost(packets: number, payloadBytes: number): number {
   return payloadBytes + packets * PACKET_OVERHEAD;
@@ -68,8 +68,8 @@ export class Peer extends Sender {
 
   /** After how many milliseconds an answer is later than the round trips so far can explain (RFC 6298). */
   get patience(): number {
-    const least = this.timers.now - this.#shrunkAt < LOSSY_FOR ? LOSSY_PATIENCE : MIN_PATIENCE;
-    return this.#measured ? least + this.#roundTrip + 4 * this.#roundTripSpread : FIRST_PATIENCE;
+    const least = this.timers.now - this.#shrunkAt < LOSSY_FOR_MS ? LOSSY_PATIENCE_MS : MIN_PATIENCE_MS;
+    return this.#measured ? least + this.#roundTrip + 4 * this.#roundTripSpread : FIRST_PATIENCE_MS;
   }
 
   /** Gives `requester` a turn once the window has room. */
@@ -122,7 +122,7 @@ export class Peer extends Sender {
 
   /** One QP has heard nothing. If others have, the trouble is that QP's and not the network's. */
   silent(): void {
-    if (this.timers.now - this.#heardAt < MIN_PATIENCE) return;
+    if (this.timers.now - this.#heardAt < MIN_PATIENCE_MS) return;
     this.#window = Math.min(this.#maxWindow, MIN_WINDOW);
   }
 

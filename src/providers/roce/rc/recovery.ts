@@ -8,11 +8,11 @@ import type { SendSide } from "./send-side.js";
 const RNR_RETRY_FOREVER = 7;
 const NOT_TIMING = -1;
 const NOT_WAITING = -1;
-/** A wait of this many milliseconds looks like a hang to a person. */
-const STALL = 2000;
+/** A wait this long looks like a hang to a person. */
+const STALL_MS = 2000;
 
-/** A receiver that stays unready is asked less often: after an eighth of the wait so far, up to this many ms. */
-const MAX_RNR_BACKOFF = 50;
+/** A receiver that stays unready is asked less often: after an eighth of the wait so far, up to this. */
+const MAX_RNR_BACKOFF_MS = 50;
 
 /**
  * - flowing: send whatever the window allows.
@@ -116,7 +116,7 @@ export class Recovery {
       this.side.failOldest({ status: WcStatus.rnrRetryExceeded, cause });
       return;
     }
-    const delay = Math.max(rnrDelay(timerCode), Math.min(this.#rnrWaited / 8, MAX_RNR_BACKOFF));
+    const delay = Math.max(rnrDelay(timerCode), Math.min(this.#rnrWaited / 8, MAX_RNR_BACKOFF_MS));
     this.#rnrRetries++;
     this.#rnrWaited += delay;
     // The peer is alive, and a long wait for a receive must not add up scattered losses.
@@ -135,7 +135,7 @@ export class Recovery {
 
   #startWaiting(): void {
     const { now } = this.#timers;
-    if (this.#stallAt === NOT_WAITING) this.#stallAt = now + STALL;
+    if (this.#stallAt === NOT_WAITING) this.#stallAt = now + STALL_MS;
     if (this.#timeoutAt === NEVER) this.#timeoutAt = now + this.#timeout;
     if (this.#overdueAt === NEVER) this.#overdueAt = now + this.side.peer.patience * this.#backoff;
     this.#arm();
@@ -174,7 +174,7 @@ export class Recovery {
   }
 
   #reportStall(): void {
-    const time = this.#timers.now - this.#stallAt + STALL;
+    const time = this.#timers.now - this.#stallAt + STALL_MS;
     const obstacle = this.#mode === "rnrWait" ? ({ kind: "noReceive" } as const) : this.side.diagnoseSilence();
     this.#stallAt = NEVER;
     this.side.qp.complain("stall", { kind: "waiting", request: this.side.summarizeOldest(), time, obstacle });
