@@ -10,8 +10,9 @@ import { decodeTerminate } from "../../src/wire/terminate.js";
 import { ALL_RIGHTS, drainCq } from "./simulation.js";
 
 export const URL = "iwarp://10.0.0.1:7471";
-const SERVER = { address: IpAddress.parse("10.0.0.1"), port: 7471 };
+export const SERVER = { address: IpAddress.parse("10.0.0.1"), port: 7471 };
 export const NO_DATA = new Uint8Array(0);
+const readBuffer = new Uint8Array(1 << 20);
 
 export function mpaFrame(kind: MpaFrame["kind"], fields: Partial<MpaFrame> = {}): Uint8Array {
   const enhanced = fields.revision === 1 ? undefined : { ird: 4, ord: 4, peerToPeer: false, rtr: Rtr.none };
@@ -62,10 +63,9 @@ export class ScriptedPeer {
 
   async #listen() {
     await this.simulator.sleep(2);
-    const buffer = new Uint8Array(1 << 20);
     for (let length = 1; length > 0; ) {
-      length = this.stream.read(buffer, true);
-      if (length > 0) this.#heard = Buffer.concat([this.#heard, buffer.subarray(0, length)]);
+      length = this.stream.read(readBuffer, true);
+      if (length > 0) this.#heard = Buffer.concat([this.#heard, readBuffer.subarray(0, length)]);
       this.ended = length === END_OF_STREAM;
     }
   }

@@ -1,0 +1,103 @@
+// Damaged traffic in damaged files of every format, through the whole of `softverbs trace`.
+import { expect } from "vitest";
+import { isRdmaError } from "../../src/index.js";
+import { JsonWriter } from "../../src/inspect/trace/json.js";
+import { renderPage } from "../../src/inspect/trace/page.js";
+import { renderText } from "../../src/inspect/trace/text.js";
+import { Trace } from "../../src/inspect/trace/trace.js";
+import { toPcap, toPcapng } from "../trace/support.js";
+import { type FuzzRandom, fuzz } from "./harness.js";
+import { mutate } from "./mutate.js";
+import { anyTraffic } from "./pcap-traffic.js";
+import { expectSensible } from "./victim.js";
+
+const hex = (text: string) => Buffer.from(text, "hex");
+/** Each link type, with the parts that it makes of an Ethernet frame. */
+const LINKS: [number, (frame: Uint8Array) => Uint8Array[]][] = [
+  [1, (frame) => [frame]],
+  [1, (frame) => [frame]],
+  [1, (frame) => [frame.subarray(0, 12), hex("88a8006481006005"), frame.subarray(12)]],
+  [0, (frame) => [hex("02000000"), frame.subarray(14)]],
+  [101, (frame) => [frame.subarray(14)]],
+  [113, (frame) => [Buffer.alloc(14), frame.subarray(12)]],
+  [276, (frame) => [frame.subarray(12, 14), Buffer.alloc(18), frame.subarray(14)]],
+];
+
+function anyCapture(random: FuzzRandom): Uint8Array {
+  const mischief = random.pick([0, 0.02, 0.1, 0.3]);
+  const [linkType, wrap] = random.pick(LINKS);
+  const packets = [];
+  do packets.push(...anyTraffic(random, mischief).map((frame) => Buffer.concat(wrap(frame))));
+  while (random.chance(0.3));
+  for (let count = random.size(10); count > 0; count--) {
+    const at = random.int(0, packets.length);
+    const stretch = packets.splice(at, 1 + random.size(6));
+    for (let copies = random.int(0, 2); copies > 0; copies--) packets.splice(at + random.size(10), 0, ...stretch);
+  }
+
+  let micros = random.pick([0, 1.7e15]);
+  const frames = packets.map((data) => {
+    micros = Math.max(
+      0,
+      micros + (random.chance(0.02) ? random.pick([1, 1, -1]) * random.size(2 ** 32) : random.size(500)),
+    );
+    return {
+      micros,
+      via: Number(random.chance(0.1)),
+      data: random.chance(mischief / 2) ? mutate(random, data, { within: 96 }) : data,
+    };
+  });
+  const bigEndian = random.chance(0.3);
+  const interfaces = [{ linkType }, { linkType, places: 9 }];
+  let file = random.chance(0.5)
+    ? toPcapng(frames, { bigEndian, interfaces, simple: random.chance(0.1) })
+    : toPcap(frames, {
+        bigEndian,
+        linkType,
+        nanoseconds: random.chance(0.3),
+        snap: random.chance(0.2) ? random.int(1, 200) : undefined,
+      });
+  while (random.chance(0.3))
+    file = mutate(random, file, { littleEndian: !bigEndian, within: random.pick([160, 160, file.length]) });
+  return file;
+}
+
+/** As the command does it: what comes before the damage is still reported. */
+function analyse(file: Uint8Array, pieceSize: number) {
+  const writer = new JsonWriter();
+  const trace = new Trace({ onPacket: (seen) => writer.add(seen), isForPage: true });
+  let refusal: string | undefined;
+  try {
+    for (let at = 0; at < file.length; at += pieceSize) trace.push(file.subarray(at, at + pieceSize));
+    trace.end();
+  } catch (error) {
+    if (!isRdmaError(error, "ERR_RDMA_INVALID_ARGUMENT") || !/pcapfix|pcapng file/.test(error.message)) throw error;
+    refusal = error.message;
+  }
+  const report = trace.report();
+  writer.finish(report);
+  return { refusal, report, json: writer.take(), trace };
+}
+
+const mustReach = [
+  ...["read to the end", "refused", "RC closed", "UC seen", "UD resolved", "iWARP established"],
+  ...["rejected", "unanswered-connect", "nak", "endless-rnr", "unanswered", "terminate", "bad-crc", "rnr-stall"],
+  ...["sequence-nak", "retransmission", "out-of-order", "missing", "bad-icrc", "malformed", "cm-retry"],
+];
+
+fuzz("pcap", { quickCases: 200, mustReach }, (random, reach) => {
+  const file = anyCapture(random);
+  const { refusal, report, json, trace } = analyse(file, 1 << 16);
+  const [text, page] = [renderText(report), renderPage("fuzz.pcap", report, trace)];
+  for (const output of [text, json, page]) expectSensible(output);
+  expect(/[^\n\P{Cc}]/u.exec(text), "a control character").toBeNull();
+  // JSON.stringify writes NaN as null.
+  expect(/"\w+":null/.exec(json)?.[0]).toBeUndefined();
+  expect(JSON.parse(json).summary.frames).toBe(trace.frameCount);
+  // Nothing may be read past the end of a frame, where the bytes depend on how the file came.
+  if (random.chance(0.5)) expect(analyse(file, random.int(1, 999)).json).toBe(json);
+
+  reach(refusal === undefined ? "read to the end" : "refused");
+  for (const { kind } of report.findings) reach(kind);
+  for (const { service, state } of report.connections) reach(`${service} ${state}`);
+});
