@@ -5,7 +5,7 @@ import { chromium } from "playwright-core";
 import { expect, onTestFinished, test } from "vitest";
 import { runCli } from "../support/cli.js";
 import { connectedPair } from "../support/simulation.js";
-import { lacks, scratch, tap } from "./support.js";
+import { analyse, forge, lacks, scratch, tap, toPcapng } from "./support.js";
 
 /** Thousands of packets, with one lost in the middle, and a refusal at the end. */
 async function troubledCapture() {
@@ -53,4 +53,10 @@ test("in Chromium, the page marks the trouble, accounts for every packet and loa
     expect(await page.evaluate("getComputedStyle(document.body).backgroundColor")).toBe(paper);
   }
   expect(activity).toEqual([pathToFileURL(path).href]);
+});
+
+test("a first timestamp that is off by millennia leaves the chart whole", () => {
+  const otherTraffic = { micros: 2 ** 59, data: Buffer.alloc(60) };
+  const { page } = analyse(toPcapng([otherTraffic, forge({ opcode: 0x04, psn: 5, size: 256 })]));
+  expect(page).toMatch(/class="area first" d="M90.0 110V10H950.0V110"/);
 });

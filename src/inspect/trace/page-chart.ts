@@ -20,10 +20,11 @@ export function drawThroughput(series: readonly Series[], caption: string): Mark
     .map(({ timeline: { start, width, bins }, tone }) => ({ start, width, bins, tone }))
     .filter(({ bins }) => bins.length > 0);
   const from = Math.min(...drawn.map(({ start }) => start));
-  const span = Math.max(...drawn.map(({ start, width, bins }) => start + width * bins.length)) - from;
+  // Times count from there, since a damaged timestamp can be so large that adding a bin's width does not change it.
+  const span = Math.max(...drawn.map(({ start, width, bins }) => start - from + width * bins.length));
   const peak = Math.max(0, ...drawn.flatMap(({ bins, width }) => bins.map(({ bytes }) => bytes / width)));
   if (peak === 0) return undefined;
-  const x = (time: number): string => (LEFT + ((time - from) / span) * (RIGHT - LEFT)).toFixed(1);
+  const x = (elapsed: number): string => (LEFT + (elapsed / span) * (RIGHT - LEFT)).toFixed(1);
   const y = (rate: number): number => Math.round(BOTTOM - (rate / peak) * (BOTTOM - TOP));
   const decimals = Math.min(6, Math.max(0, 2 - Math.floor(Math.log10(span))));
 
@@ -33,14 +34,15 @@ export function drawThroughput(series: readonly Series[], caption: string): Mark
   );
   const times = FRACTIONS.map((fraction) => {
     const time = from + fraction * span;
-    return html`<text class="${fraction === 1 ? "right" : "middle"}" x="${x(time)}" y="${BOTTOM + 26}">${time.toFixed(decimals)} s</text>`;
+    return html`<text class="${fraction === 1 ? "right" : "middle"}" x="${x(fraction * span)}" y="${BOTTOM + 26}">${time.toFixed(decimals)} s</text>`;
   });
   const areas = drawn.map(({ start, width, bins, tone }) => {
-    const steps = bins.map(({ bytes }, bin) => `V${y(bytes / width)}H${x(start + (bin + 1) * width)}`);
+    const offset = start - from;
+    const steps = bins.map(({ bytes }, bin) => `V${y(bytes / width)}H${x(offset + (bin + 1) * width)}`);
     const ticks = bins.map(
-      ({ troubled }, bin) => troubled && `M${x(start + (bin + 0.5) * width)} ${BOTTOM + 3}l4 8h-8z`,
+      ({ troubled }, bin) => troubled && `M${x(offset + (bin + 0.5) * width)} ${BOTTOM + 3}l4 8h-8z`,
     );
-    return html`<path class="area ${tone}" d="M${x(start)} ${BOTTOM}${steps}V${BOTTOM}"/><path class="tick" d="${ticks}"/>`;
+    return html`<path class="area ${tone}" d="M${x(offset)} ${BOTTOM}${steps}V${BOTTOM}"/><path class="tick" d="${ticks}"/>`;
   });
   return html`<figure class="throughput"><figcaption>${caption} Triangles mark trouble.</figcaption>
 <svg viewBox="0 0 ${WIDTH} ${BOTTOM + 32}" role="img" aria-label="${caption}">${rates}${times}${areas}</svg></figure>`;
