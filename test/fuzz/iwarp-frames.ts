@@ -19,6 +19,8 @@ const FIELD_BITS = {
   tagged: 1,
 };
 const TCP_HEADER_AT = 34;
+/** It must stay text in a page, a terminal and JSON. */
+const PRIVATE_TEXT = '<script>"\\\x1b[2J\x9b\xff\0';
 
 const SEGMENTS = ["iwarp-rping.pcap", "iwarp-rping-large.pcap"]
   .flatMap((name) => framesOf(golden(name)))
@@ -36,7 +38,7 @@ export function anySetup(random: FuzzRandom, kind: MpaFrameKind): Uint8Array {
     crc: random.chance(0.8),
     markers: random.chance(0.02),
     rejected: random.chance(0.05),
-    privateData: random.bytes(random.size(520)),
+    privateData: Buffer.alloc(random.size(520), PRIVATE_TEXT, "latin1"),
   });
 }
 

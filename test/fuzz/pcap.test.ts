@@ -91,6 +91,7 @@ fuzz("pcap", { quickCases: 200, mustReach }, (random, reach) => {
   const [text, page] = [renderText(report), renderPage("fuzz.pcap", report, trace)];
   for (const output of [text, json, page]) expectSensible(output);
   expect(/[^\n\P{Cc}]/u.exec(text), "a control character").toBeNull();
+  expect(page.includes("<script"), "markup from the capture").toBe(false);
   // JSON.stringify writes NaN as null.
   expect(/"\w+":null/.exec(json)?.[0]).toBeUndefined();
   expect(JSON.parse(json).summary.frames).toBe(trace.frameCount);
