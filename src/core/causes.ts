@@ -87,7 +87,7 @@ export type Cause =
       readonly time: number;
       readonly obstacle: Obstacle | undefined;
     }
-  | { readonly kind: "noReceive"; readonly request: RequestSummary; readonly tries: number }
+  | { readonly kind: "noReceive" | "reportedLost"; readonly request: RequestSummary; readonly tries: number }
   // Found by the device. `packet` is such as "SEND Only from 10.0.0.2 for QP 17".
   | { readonly kind: "dropped"; readonly packet: string; readonly obstacle: Obstacle }
   // Found on an iWARP connection. `peer` is such as "10.0.0.2:7471", and `code` a `TerminateCode`.

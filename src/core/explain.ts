@@ -155,6 +155,11 @@ export function explain(cause: Cause): string {
         `${cause.request.peer} did not answer ${describe(cause.request)} in ${count(cause.tries, "try", "tries")} ` +
         `of ${Number(cause.timeout.toPrecision(3))} ms: ${explainSilence(cause.obstacle)}`
       );
+    case "reportedLost":
+      return (
+        `${cause.request.peer} answered, but a packet of ${describe(cause.request)} or of its response was lost, ` +
+        `and ${count(cause.tries, "try", "tries")} did not repair that: raise retryCount, or find out why packets are lost`
+      );
     case "waiting":
       return (
         `${describe(cause.request)} has waited ${(cause.time / 1000).toFixed(1)} s for ${cause.request.peer}: ` +

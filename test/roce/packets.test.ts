@@ -193,3 +193,13 @@ test("no packet with a good ICRC throws, or writes outside a region", async () =
   });
   await fc.assert(property, { seed: 1, numRuns: 400 });
 });
+
+test("a sequence NAK that uses up the last retry is explained as a loss, and not as silence", async () => {
+  const { end, send } = await scriptedPeer({ connect: { timeout: 0, retryCount: 0 } });
+  end.qp.postWrite(1, end.mr, 0, 8, ANYWHERE, 0);
+  end.simulator.advance(0.05);
+  send("Acknowledge", { syndrome: Syndrome.sequenceError });
+  const [{ status, error }] = end.completions(1);
+  expect(status).toBe(WcStatus.retryExceeded);
+  expect(error?.message).toMatch(/answered, but a packet of a WRITE of 8 bytes or of its response was lost/);
+});

@@ -1,4 +1,5 @@
 import { NEVER, Timer, type Timers } from "../../../base/timers.js";
+import type { Cause } from "../../../core/causes.js";
 import { WcStatus } from "../../../core/completion.js";
 import type { QpAttributes } from "../../../core/qp-attributes.js";
 import { psnDiff } from "../../../wire/psn.js";
@@ -188,14 +189,11 @@ export class Recovery {
       return;
     }
     this.side.qp.counters.retry_exceeded_err++;
-    const request = this.side.summarizeOldest();
-    const cause = {
-      kind: "noAnswer",
-      request,
-      tries: this.#retries,
-      timeout: this.#timeout,
-      obstacle: this.side.diagnoseSilence(),
-    } as const;
+    const attempt = { request: this.side.summarizeOldest(), tries: this.#retries };
+    const cause: Cause =
+      this.#timers.now >= this.#timeoutAt
+        ? { kind: "noAnswer", ...attempt, timeout: this.#timeout, obstacle: this.side.diagnoseSilence() }
+        : { kind: "reportedLost", ...attempt };
     this.side.failOldest({ status: WcStatus.retryExceeded, cause });
   }
 
