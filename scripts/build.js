@@ -28,10 +28,10 @@ function installDependencies() {
 
 function compile() {
   report("compiling TypeScript");
-  const runTool = (path, ...args) =>
-    run("the TypeScript did not compile", process.execPath, [inRoot("node_modules", path), ...args]);
-  runTool("rolldown/bin/cli.mjs", "--config");
-  runTool("typescript/bin/tsc", "--noCheck");
+  const runTool = (...args) => run("the TypeScript did not compile", process.execPath, args);
+  runTool("node_modules/rolldown/bin/cli.mjs", "--config");
+  runTool("node_modules/typescript/bin/tsc", "--noCheck");
+  runTool("scripts/build-types.js");
 }
 
 /** The JavaScript is of use without the addon, so it is built either way. */
@@ -50,7 +50,7 @@ async function buildNative() {
 try {
   if (!dependenciesAreInstalled()) await exclusively(installDependencies);
   await buildNative();
-  const inputs = ["src", "tsconfig.json", "rolldown.config.js", "package-lock.json"];
+  const inputs = ["src", "tsconfig.json", "rolldown.config.js", "scripts/build-types.js", "package-lock.json"];
   await makeIfStale({ name: "dist", inputs, output: "dist/index.js", make: compile });
 } catch (error) {
   report(error.message);
