@@ -7,7 +7,7 @@ import type { TestProject } from "vitest/node";
 declare module "vitest" {
   interface ProvidedContext {
     tarball: string;
-    npmCache: string;
+    scratch: string;
   }
 }
 
@@ -17,6 +17,6 @@ export default function setup(project: TestProject): () => void {
   chmodSync(folder, 0o777);
   execFileSync("npm", ["pack", "--loglevel=error", "--pack-destination", folder], { cwd: project.config.root });
   project.provide("tarball", join(folder, readdirSync(folder)[0]));
-  project.provide("npmCache", join(folder, "cache"));
+  project.provide("scratch", folder);
   return () => rmSync(folder, { recursive: true, force: true });
 }
