@@ -51,13 +51,14 @@ export type { AccessRights, RemoteRights, WindowRights } from "./verbs/access-ri
 export { type AddressHandle, type DatagramTarget, readGrh } from "./verbs/address-handle.js";
 export type { CompletionQueue } from "./verbs/completion-queue.js";
 export { Completions } from "./verbs/completions.js";
-export { type Device, type DeviceEvent, type DeviceOptions, openDevice } from "./verbs/device.js";
+export type { Device, DeviceEvent } from "./verbs/device.js";
 export type { FastRegion } from "./verbs/fast-region.js";
 export type { FaultRule, FaultRuleOptions, PacketName, PacketSummary } from "./verbs/fault-rule.js";
 export type { DeviceFaults } from "./verbs/faults.js";
 export { type ForkStatus, forkStatus } from "./verbs/fork.js";
 export { type MemoryRegion, ScatterList } from "./verbs/memory-region.js";
 export type { MemoryWindow } from "./verbs/memory-window.js";
+export { type DeviceOptions, openDevice } from "./verbs/open-device.js";
 export type { DmaBufOptions, DmaBufRights, ProtectionDomain, RegionOptions } from "./verbs/protection-domain.js";
 export type { QpAttributes, QpOptions } from "./verbs/qp-options.js";
 export type { QpConnectOptions, QpEndpoint, QueuePair } from "./verbs/queue-pair.js";

@@ -82,7 +82,9 @@ function chooseSeed(): number {
   return seed;
 }
 
-/** Flags that cannot apply are wrong usage. If they ask for random faults and give no seed, it chooses one and says so. */
+/**
+ * Flags that cannot apply are wrong usage. If they ask for random faults and give no seed, it chooses one and says so.
+ */
 export function toDeviceOptions(flags: DeviceFlags, command: Command): DeviceOptions {
   const { address, transport, device, socketBuffer, pcap, drop, duplicate, reorder, corrupt, delay } = flags;
   if (device !== undefined) refuseMisfits(flags, command, "--device", SYSTEM_MISFITS);

@@ -6,7 +6,7 @@ import { interruption } from "./interruption.js";
 import { formatUrl, printNote, printResult } from "./output.js";
 import { echo, ping, type Round } from "./rping.js";
 
-export interface PingPlan {
+interface PingPlan {
   readonly host: string;
   readonly port: number;
   readonly device: DeviceOptions;

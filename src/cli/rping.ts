@@ -84,7 +84,7 @@ async function nextText(connection: Connection, signal: AbortSignal): Promise<Re
   }
 }
 
-export interface EchoLimits {
+interface EchoLimits {
   /** Hang up on a client that wants more rounds. */
   readonly count: number;
   readonly size: number;

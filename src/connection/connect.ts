@@ -1,5 +1,5 @@
 import { CmId } from "../verbs/cm-id.js";
-import { openDeviceToward } from "../verbs/device.js";
+import { openDeviceToward } from "../verbs/open-device.js";
 import type { QueuePair } from "../verbs/queue-pair.js";
 import { abortable } from "./abort.js";
 import { Channel } from "./channel.js";

@@ -2,7 +2,8 @@ import { constants } from "node:buffer";
 import { checkInteger, checkLimit, checkOptionNames, checkSignal, invalidArgument } from "../base/arguments.js";
 import type { MpaOptions } from "../core/cm.js";
 import { LIMITS } from "../core/limits.js";
-import { DEVICE_OPTION_NAMES, type Device, type DeviceOptions } from "../verbs/device.js";
+import type { Device } from "../verbs/device.js";
+import { DEVICE_OPTION_NAMES, type DeviceOptions } from "../verbs/open-device.js";
 import type { ProtectionDomain } from "../verbs/protection-domain.js";
 import type { AbortOptions } from "./abort.js";
 

@@ -1,6 +1,7 @@
 import { invalidArgument } from "../base/arguments.js";
 import { RdmaError } from "../base/errors.js";
-import { DEVICE_OPTION_NAMES, Device, type DeviceOptions } from "../verbs/device.js";
+import { Device } from "../verbs/device.js";
+import { DEVICE_OPTION_NAMES, type DeviceOptions } from "../verbs/open-device.js";
 import { ProtectionDomain } from "../verbs/protection-domain.js";
 import type { PlacementOptions } from "./options.js";
 import { checkScheme, type ParsedUrl } from "./url.js";

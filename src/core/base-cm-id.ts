@@ -2,7 +2,9 @@ import type { Endpoint } from "../wire/ip-address.js";
 import type { CmEvent, ConnectParameters, ProviderCmId } from "./cm.js";
 import { type Context, Resource } from "./resource.js";
 
-/** What the CM ids of all providers have: an owner, two ends, and for a listener the requests that nobody has claimed. */
+/**
+ * What the CM ids of all providers have: an owner, two ends, and for a listener the requests that nobody has claimed.
+ */
 export abstract class BaseCmId extends Resource {
   onEvent: (event: CmEvent) => void = () => {};
   onDestroy = (): void => {};

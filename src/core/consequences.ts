@@ -5,7 +5,7 @@ import { Purpose } from "./dma.js";
 import type { AsyncEventType } from "./events.js";
 
 /** What a responder does about a request that it refuses (IBTA 9.9.3). */
-export interface Consequences {
+interface Consequences {
   /** What the requester is told. */
   readonly verdict: "invalidRequest" | "remoteAccess" | "remoteOperation";
   readonly counter: CounterName;

@@ -63,7 +63,7 @@ export class Registry {
 }
 
 /** The process that opened a device. Its command is text from outside. */
-export interface Owner {
+interface Owner {
   readonly pid: number;
   readonly command: string;
 }

@@ -87,7 +87,9 @@ export class SignatureMemory implements Memory {
 
   release(): void {}
 
-  /** Cuts copies at the ends of blocks. `skip` is how far into its block a part starts, and `at` where in the buffer. */
+  /**
+   * Cuts copies at the ends of blocks. `skip` is how far into its block a part starts, and `at` where in the buffer.
+   */
   #forEachPart(
     pieces: Float64Array,
     count: number,

@@ -53,7 +53,7 @@ export const FlushFlags = {
 export const ATOMIC_LENGTH = 8;
 
 /** What follows from an opcode, on any transport. */
-export interface Operation {
+interface Operation {
   readonly name: string;
   readonly completesAs: WcOpcode;
   readonly qpTypes: readonly QpType[];

@@ -26,7 +26,7 @@ const Slot = {
 } as const;
 const Sge = { key: 0, addressHigh: 1, addressLow: 2, length: 3, words: 4 } as const;
 
-export interface RingShape {
+interface RingShape {
   readonly depth: number;
   readonly maxSge: number;
   readonly maxInlineData: number;
@@ -42,7 +42,7 @@ function slotWords(shape: RingShape): number {
 }
 
 /** A work queue in a fixed-size ring of our own memory. */
-export class WorkRing implements WorkQueue {
+class WorkRing implements WorkQueue {
   readonly #words: Int32Array;
   readonly #bytes: Uint8Array;
   readonly #depth: number;

@@ -13,7 +13,7 @@ const LogoutOutcome = { closed: 0, cannotRecover: 2 } as const;
 const PING_TAG = 1;
 
 /** What the phase needs of its session. */
-export interface PhaseHost {
+interface PhaseHost {
   readonly mover: Datamover;
   readonly targetName: string;
   readonly terms: Terms;

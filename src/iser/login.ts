@@ -6,7 +6,7 @@ import { encodeKeys, KeyReader, type Keys, Negotiation, type Terms } from "./tex
 
 export const PORTAL_GROUP = "1";
 /** The bytes of an iSCSI name (RFC 7143 4.2.7.1). */
-export const MAX_NAME = 223;
+const MAX_NAME = 223;
 
 const Stage = { security: 0, operational: 1, reserved: 2, fullFeature: 3 } as const;
 const TRANSIT = FINAL;

@@ -97,7 +97,9 @@ export class Session {
     report(isDiscovery ? "logged in for discovery" : "logged in");
   }
 
-  /** An initiator that returns takes the place of its old session, whose writes must not land later (RFC 7143 6.3.5). */
+  /**
+   * An initiator that returns takes the place of its old session, whose writes must not land later (RFC 7143 6.3.5).
+   */
   async #reinstate({ initiator, isid }: Admission): Promise<void> {
     const replaced = this.#others.filter(
       (other) => other.#admission?.initiator === initiator && other.#admission.isid === isid,

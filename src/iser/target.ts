@@ -12,7 +12,7 @@ const MAX_CONNECTIONS = 128;
 
 const STOPPING = "was disconnected, since the target is stopping";
 
-export interface TargetOptions {
+interface TargetOptions {
   readonly path: string;
   readonly readOnly: boolean;
   readonly forceRegistration: boolean;

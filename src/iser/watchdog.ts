@@ -3,7 +3,7 @@ const LOGIN_S = 20;
 const PING_S = 10;
 const SILENCE_S = 30;
 
-export interface Watched {
+interface Watched {
   ping(): void;
   /** @param why Completes a sentence about the initiator. */
   giveUp(why: string): void;

@@ -6,7 +6,7 @@ import { relist } from "./batches.js";
 import type { Link, LinkInfo } from "./link.js";
 
 /** Hears of a packet that had no way out, and has been dropped. */
-export type OnStranded = (batch: PacketBatch, index: number) => void;
+type OnStranded = (batch: PacketBatch, index: number) => void;
 
 /**
  * The way out of a device that has more addresses than sockets. Only the first address has one, if any does. It goes

@@ -24,7 +24,7 @@ export type Direction = "send" | "receive";
 export type Fault = "drop" | "duplicate" | "reorder" | "corrupt" | { readonly delay: number };
 
 /** Chooses a fault for one packet, or with undefined leaves it to later rules and to chance. */
-export type FaultChooser = (batch: PacketBatch, index: number, direction: Direction) => Fault | undefined;
+type FaultChooser = (batch: PacketBatch, index: number, direction: Direction) => Fault | undefined;
 
 /** How long a reordered packet waits to be overtaken. */
 const REORDER_PATIENCE_MS = 1;

@@ -8,7 +8,7 @@ import { PacketQueue } from "./packet-queue.js";
 
 export const DEFAULT_LATENCY = 0.01;
 
-export interface MemoryLinkOptions {
+interface MemoryLinkOptions {
   readonly addresses: readonly IpAddress[];
   /** The largest IP packet that this end sends or receives. The default is 9000. */
   readonly mtu?: number;

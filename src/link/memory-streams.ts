@@ -7,7 +7,7 @@ const WINDOW = 256 * 1024;
 const FIRST_EPHEMERAL_PORT = 32_768;
 
 /** Calls back after the network's latency. */
-export type Travel = (arrive: () => void) => void;
+type Travel = (arrive: () => void) => void;
 
 function errno(code: string): Error {
   return Object.assign(new Error(code), { code });

@@ -36,7 +36,7 @@ const PEER_CACHE_SIZE = 256;
 /** Filled and read within one call, so all links can share it. */
 const messages = new Int32Array(MAX_BATCH_PACKETS * Message.columns);
 
-export interface UdpLinkOptions {
+interface UdpLinkOptions {
   readonly address: IpAddress;
   readonly counters: Counters;
   /** What to ask for each of the socket's buffers; net.core.rmem_max and wmem_max cap it. The default is 4 MiB. */

@@ -1,7 +1,7 @@
 import { constants } from "node:os";
 import { codeOf, isRdmaError, type RdmaErrorCode } from "../base/errors.js";
 
-export type ErrnoName = keyof typeof constants.errno;
+type ErrnoName = keyof typeof constants.errno;
 
 /** Fails a system call, where there is no more to say than the errno. */
 export class Errno extends Error {

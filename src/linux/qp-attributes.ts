@@ -54,7 +54,7 @@ export function changeFromKernel(command: ValueOf<typeof ModifyQp>, gids: readon
   return change;
 }
 
-export interface KernelAttributes extends MaskedAttributes {
+interface KernelAttributes extends MaskedAttributes {
   readonly destination: Initializer<ValueOf<typeof QpDest>>;
 }
 

@@ -22,5 +22,7 @@ export const CRC32_FAST_PATH = chooseFastPath();
  */
 export const crc32Ranges: Crc32Ranges = addon?.crc32[CRC32_FAST_PATH ?? "tables"] ?? crc32RangesByZlib;
 
-/** Like `copyPieces`, and also gives the CRC-32 of each piece. Undefined where that would be no quicker than two passes. */
+/**
+ * Like `copyPieces`, and also gives the CRC-32 of each piece. Undefined where that would be no quicker than two passes.
+ */
 export const copyPiecesWithCrc = CRC32_FAST_PATH === "vpclmul" ? addon?.copyPiecesWithCrc : undefined;

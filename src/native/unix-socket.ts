@@ -10,7 +10,7 @@ function native(): Addon {
   return requireAddon("Passing file descriptors");
 }
 
-export interface UnixMessage {
+interface UnixMessage {
   /** Part of the buffer that was given. Empty once the peer has gone. */
   readonly bytes: Uint8Array;
   /** The receiver's to close. */

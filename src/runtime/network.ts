@@ -43,7 +43,9 @@ function checkAgreement(address: IpAddress, first: LinkOptions, later: LinkOptio
   }
 }
 
-/** The devices of one transport, in one process or one simulation. One address is one device, shared by all who open it. */
+/**
+ * The devices of one transport, in one process or one simulation. One address is one device, shared by all who open it.
+ */
 export abstract class Network {
   protected readonly devices = new Map<string | symbol, OpenDevice>();
 

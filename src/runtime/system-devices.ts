@@ -27,7 +27,7 @@ export interface DeviceInfo {
   readonly addresses: readonly string[];
 }
 
-export interface SystemChoice {
+interface SystemChoice {
   readonly transport?: Transport;
   readonly address?: IpAddress;
   /** Without an `address`, the device's best for reaching this one. */

@@ -13,7 +13,7 @@ import type { RwDirection, RwPlan, RwReason, RwStrategy } from "./plan.js";
  * What a context moves.
  * @internal
  */
-export interface Cargo {
+interface Cargo {
   readonly direction: RwDirection;
   /** A region from the pool that has been mapped, or else the pieces, of which one request takes `sgesPerRequest`. */
   readonly local: SignatureRegion | ScatterList;

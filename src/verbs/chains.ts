@@ -5,7 +5,7 @@ import { SendFlags, type WorkRequest } from "../core/work-request.js";
 const LINK = 0x8c4a_1b7e | 0;
 
 /** Requests that are posted together and complete as one. */
-export interface Chain {
+interface Chain {
   readonly qpNum: number;
   readonly idHigh: number;
   readonly idLow: number;

@@ -21,7 +21,7 @@ export type CmIdEvent =
   | { readonly type: "closed" }
   | Extract<CmEvent, { type: "connectError" | "serviceResolved" | "rejected" | "unreachable" | "disconnected" }>;
 
-export interface HandshakeOptions {
+interface HandshakeOptions {
   readonly privateData?: Uint8Array;
   readonly ackTimeout?: number;
   /** Only the connecting side's counts. */

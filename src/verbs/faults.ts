@@ -5,7 +5,7 @@ import type { Impairments, Lease } from "../runtime/lease.js";
 import { FaultRule, type FaultRuleOptions, type RuleOwner } from "./fault-rule.js";
 
 /** @internal */
-export interface FaultsHost {
+interface FaultsHost {
   readonly lease: Lease;
   checkOpen(): void;
   onRuleError(error: unknown): void;

@@ -30,7 +30,7 @@ function messageType(name: string, queue?: number, solicited = false, invalidate
 }
 
 /** By opcode (RFC 5040 figure 4). */
-export const MESSAGE_TYPES: readonly (MessageType | undefined)[] = [
+const MESSAGE_TYPES: readonly (MessageType | undefined)[] = [
   messageType("WRITE"),
   messageType("READ Request", Queue.readRequest),
   messageType("READ Response"),
@@ -44,7 +44,7 @@ export const MESSAGE_TYPES: readonly (MessageType | undefined)[] = [
 export const IWARP_VERSION = 1;
 export const LENGTH_SIZE = 2;
 export const CRC_SIZE = 4;
-export const TAGGED_HEADER_SIZE = 14;
+const TAGGED_HEADER_SIZE = 14;
 export const UNTAGGED_HEADER_SIZE = 18;
 const TAGGED = 0x80;
 const LAST = 0x40;
@@ -159,7 +159,7 @@ export class Fpdu {
 export const READ_REQUEST_SIZE = 28;
 
 /** An STag and a tagged offset. */
-export interface TaggedAddress {
+interface TaggedAddress {
   key: number;
   addressHigh: number;
   addressLow: number;

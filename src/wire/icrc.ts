@@ -17,7 +17,10 @@ const LRH_SIZE = 8;
 
 const REMEMBERED_LENGTHS = 16;
 
-/** The CRC of all that comes before the BTH. It remembers a few for the last route, since packets come in runs of a few kinds. */
+/**
+ * The CRC of all that comes before the BTH. It remembers a few for the last route, since packets come in runs of a few
+ * kinds.
+ */
 class PseudoHeader {
   readonly #bytes = new Uint8Array(64).fill(0xff);
   readonly #view = new DataView(this.#bytes.buffer);
@@ -75,7 +78,9 @@ const backward = new CrcShifter(BYTE_BACKWARD);
 let ranges = new Int32Array(0);
 let variantBytes = new Uint8Array(0);
 
-/** For each packet of a batch: how many bytes just before its ICRC have had their CRC-32 taken already, and that CRC. */
+/**
+ * For each packet of a batch: how many bytes just before its ICRC have had their CRC-32 taken already, and that CRC.
+ */
 export interface KnownTails {
   readonly length: Int32Array;
   readonly crc: Int32Array;

@@ -11,7 +11,9 @@ export const MPA_ENHANCED_SIZE = 4;
 
 const Flag = { markers: 0x80, crc: 0x40, rejected: 0x20, enhanced: 0x10 } as const;
 
-/** The empty messages by which a peer-to-peer initiator can say that it is ready to receive, as bits of the setup word. */
+/**
+ * The empty messages by which a peer-to-peer initiator can say that it is ready to receive, as bits of the setup word.
+ */
 export const Rtr = { none: 0, send: 1 << 30, write: 1 << 15, read: 1 << 14 } as const;
 export const ANY_RTR = Rtr.send | Rtr.write | Rtr.read;
 const PEER_TO_PEER = 1 << 31;

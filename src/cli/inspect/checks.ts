@@ -25,7 +25,7 @@ const WANTED_BUFFER = 4 * 2 ** 20;
 const REBUILD =
   "install a C compiler, make and Python 3, then run `npm rebuild softverbs` (in a clone, `npm run build`)";
 
-export interface Finding {
+interface Finding {
   readonly name: string;
   /** Only what is essential can be "failed". */
   readonly status: "ok" | "missing" | "failed" | "skipped";

@@ -12,7 +12,7 @@ const LAST_WORDS_MS = 2000;
 export const CONTROL_OPTIONS: ConnectionOptions = { maxMessageSize: CHUNK_SIZE, receiveDepth: 8, keepAlive: 500 };
 
 /** A message that is to come while the test runs. */
-export interface Expectation<Type extends MessageType> {
+interface Expectation<Type extends MessageType> {
   readonly message: Promise<Message<Type>>;
   readonly arrived: boolean;
   /** Aborted if something else comes, or the peer is lost. */

@@ -30,7 +30,9 @@ export class Driver {
     this.#maySleep = !(engine === "system" && terms.op === "write" && terms.latency);
   }
 
-  /** Runs until `isDone`, which is given the time, says so. Rejects with the reason of `signal` or the first failure. */
+  /**
+   * Runs until `isDone`, which is given the time, says so. Rejects with the reason of `signal` or the first failure.
+   */
   async run(isDone: (now: number) => boolean, signal: AbortSignal): Promise<void> {
     const alarm = setInterval(() => {}, NAP_MS);
     try {

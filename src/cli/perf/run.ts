@@ -10,7 +10,7 @@ import { formatReport, type Report } from "./report.js";
 import { serveOne } from "./server.js";
 import type { Extent, Terms } from "./terms.js";
 
-export interface PerfOptions {
+interface PerfOptions {
   readonly terms: Terms;
   readonly extent: Extent;
   readonly host: string | undefined;

@@ -82,7 +82,8 @@ export class Flow {
     const [first] = unanswered;
     const wait = endTime - first.time;
     const wasResent = requests.retries > 0;
-    // A resend shows that the requester heard nothing either. But in a live connection, one retry's answer may be on the way.
+    // A resend shows that the requester heard nothing either. But in a live connection, one retry's answer may be on
+    // the way.
     const isSilent = wasResent && (requests.acknowledged === undefined || requests.retries > 1);
     const isOverdue = wait >= PATIENCE_S && (wasResent || (route.reverse.packets > 0 && !this.connection.isClosing));
     if (!isSilent && !isOverdue) return;

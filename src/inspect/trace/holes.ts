@@ -3,7 +3,7 @@ import type { Moment } from "./troubles.js";
 
 const MAX_HOLES = 128;
 
-export interface Hole {
+interface Hole {
   psn: number;
   count: number;
   /** The packet that showed it. None did for the PSNs before the capture began. */

@@ -3,7 +3,7 @@ import type { MpaFrame } from "../../wire/mpa.js";
 import type { Terminate } from "../../wire/terminate.js";
 import type { Mark } from "./sighting.js";
 
-export const MPA_FRAME_NAMES = { request: "MPA Request", reply: "MPA Reply" } as const;
+const MPA_FRAME_NAMES = { request: "MPA Request", reply: "MPA Reply" } as const;
 
 export function nameFpdu({ type, opcode }: Fpdu): string {
   return type?.name ?? `RDMAP opcode ${opcode}`;

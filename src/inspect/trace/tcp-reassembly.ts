@@ -22,7 +22,7 @@ export interface StreamReader {
 }
 
 /** "late" fills a hole, and "repeated" brings bytes that had been seen. */
-export type Arrival = "new" | "late" | "repeated";
+type Arrival = "new" | "late" | "repeated";
 
 function costOf({ bytes }: Piece): number {
   return Math.max(LEAST_COST, bytes.length);

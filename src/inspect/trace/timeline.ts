@@ -3,7 +3,7 @@ import type { Sighting } from "./sighting.js";
 const BINS = 96;
 const NARROWEST_BIN = 1e-6;
 
-export interface Bin {
+interface Bin {
   /** Of payload, without what was sent again or damaged. */
   bytes: number;
   troubled: boolean;

@@ -12,7 +12,7 @@ import type { Sighting } from "./sighting.js";
 import type { TcpConversation } from "./tcp-conversation.js";
 import { Timeline } from "./timeline.js";
 
-export interface TraceOptions {
+interface TraceOptions {
   /** Is shown each RDMA packet once it has been judged, and must not keep it. */
   readonly onPacket?: (seen: Sighting | IwarpSighting) => void;
   /** Also keep what the page draws. */

@@ -24,7 +24,7 @@ export type TroubleKind = keyof typeof SEVERITIES;
 
 export type Moment = Pick<Sighting, "frame" | "time">;
 
-export interface Trouble extends Moment {
+interface Trouble extends Moment {
   readonly kind: TroubleKind;
   count: number;
   /** Tells of the first case, and of how many there were in the end. */

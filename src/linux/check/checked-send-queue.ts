@@ -20,7 +20,7 @@ interface Snapshot {
   readonly checksum: number | undefined;
 }
 
-export interface SendQueueOwner {
+interface SendQueueOwner {
   readonly qp: () => ProviderQp;
   readonly signalAll: boolean;
   readonly regions: Regions;

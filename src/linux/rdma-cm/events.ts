@@ -12,7 +12,7 @@ export type KernelAddressVector = Initializer<ValueOf<typeof AhAttr>>;
 type Parameters = NonNullable<KernelEvent["param"]>;
 
 /** The id that an event is for. */
-export interface Subject {
+interface Subject {
   readonly isDatagram: boolean;
   addressVector(): KernelAddressVector;
 }

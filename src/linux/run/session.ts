@@ -16,7 +16,7 @@ const { version } = manifest;
 const JOIN_PATIENCE_MS = 60_000;
 const LEAVE_PATIENCE_MS = 10_000;
 
-export interface SessionEvents {
+interface SessionEvents {
   onNote(text: string): void;
   onFinding(text: string): void;
   onOpened(pid: number): void;

@@ -92,7 +92,7 @@ export const ConnectionParameters = struct("rdma_ucm_conn_param", {
   ...each(u8, "private_data_len", "srq", "responder_resources", "initiator_depth", "flow_control", "retry_count"),
   ...each(u8, "rnr_retry_count", "valid"),
 });
-export const DatagramParameters = struct("rdma_ucm_ud_param", {
+const DatagramParameters = struct("rdma_ucm_ud_param", {
   ...each(u32, "qp_num", "qkey"),
   ah_attr: AhAttr,
   private_data,

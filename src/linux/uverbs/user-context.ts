@@ -40,16 +40,16 @@ const PORT = 1n;
 const FLUSH_POLL_MS = 10;
 
 /** An object whose ring is replaced when it is resized. */
-export interface Resizable<Object> {
+interface Resizable<Object> {
   readonly object: Object;
   readonly ring: () => SharedRing;
 }
 
-export interface UserCq extends Resizable<ProviderCq> {
+interface UserCq extends Resizable<ProviderCq> {
   readonly notifications: EventSource | undefined;
 }
 
-export interface UserQp {
+interface UserQp {
   readonly object: ProviderQp;
   readonly signalAll: boolean;
   /** The address as the program gave it, with the fields that the device does not use. */

@@ -197,7 +197,9 @@ export class Session implements Speaker {
     this.#pausedAt = this.qp.device.timers.now;
   }
 
-  /** Megabytes may lie between a sender and a slow reader, so TCP alone would make it look like one that has stopped. */
+  /**
+   * Megabytes may lie between a sender and a slow reader, so TCP alone would make it look like one that has stopped.
+   */
   #resume(): void {
     this.#timePaused += this.qp.device.timers.now - this.#pausedAt;
     this.#pausedAt = NEVER;

@@ -10,7 +10,7 @@ import {
 import type { FrameBuffer } from "./buffers.js";
 import type { Pipe, Speaker } from "./pipe.js";
 
-export interface SetupListener {
+interface SetupListener {
   /** It should give the pipe its next speaker before the peer sends more. */
   onFrame(frame: MpaFrame): void;
   /** The pipe has been closed. `problem` completes a sentence about the peer. */

@@ -49,7 +49,7 @@ const CAPABILITIES: Capabilities = Object.freeze({
 
 const QP_CLASSES = { rc: RcQp, uc: UcQp, ud: UdQp };
 
-export interface RoceDeviceHost {
+interface RoceDeviceHost {
   readonly link: LinkInfo;
   readonly random: Random;
   readonly counters: Counters;

@@ -31,7 +31,7 @@ export function localPeer(device: RoceDevice, path: Path): RoceQp | undefined {
 }
 
 /** What a requester has seen of its peer. */
-export interface Exchange {
+interface Exchange {
   readonly unackedPsn: number;
   readonly freshPsn: number;
   /** What the peer seems to expect, going by an answer that fitted no request. */

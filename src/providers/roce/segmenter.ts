@@ -6,7 +6,7 @@ import { packetCount, psnAdd } from "../../wire/psn.js";
 import type { Path, RoceQp } from "./roce-qp.js";
 
 /** Which packets carry each kind of request. */
-export type RequestOpcodes = Readonly<Partial<Record<WrOpcode, OpcodeSet>>>;
+type RequestOpcodes = Readonly<Partial<Record<WrOpcode, OpcodeSet>>>;
 
 export function sendAndWriteOpcodes(service: number): RequestOpcodes {
   return {
@@ -18,7 +18,7 @@ export function sendAndWriteOpcodes(service: number): RequestOpcodes {
 }
 
 /** A run of the packets of one SEND or WRITE. */
-export interface Burst {
+interface Burst {
   /** The number of its first packet within the message. */
   readonly packet: number;
   readonly nextPsn: number;

@@ -14,7 +14,7 @@ import { Resender } from "./resender.js";
  *     connecting -SIDR_REP, or silence-> closed
  *     requested -answer()-> timewait -> closed
  */
-export type ResolutionState = "connecting" | "requested" | "timewait" | "closed";
+type ResolutionState = "connecting" | "requested" | "timewait" | "closed";
 
 type Answer = Pick<CmDraft<"SIDR_REP">, "status" | "qpNum" | "qkey" | "privateData">;
 

@@ -12,7 +12,9 @@ export class RcQp extends RoceQp {
   #responder: Responder | undefined;
   #sendSide: SendSide | undefined;
   #heardFromPeer = false;
-  /** A held ACK waits for as long as the application blocks, which only our own patient defaults are meant to outlast. */
+  /**
+   * A held ACK waits for as long as the application blocks, which only our own patient defaults are meant to outlast.
+   */
   #isPatient = false;
 
   receive(packet: Packet, batch: PacketBatch, index: number): CounterName | undefined {

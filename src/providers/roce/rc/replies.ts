@@ -36,7 +36,7 @@ export class Reply {
 }
 
 /** A reply whose memory could not be read. */
-export interface BrokenReply {
+interface BrokenReply {
   readonly psn: number;
   readonly cause: Cause;
   readonly isReplay: boolean;

@@ -48,7 +48,9 @@ export class Responder extends Sender implements CopyOwner {
   /** How often a request has come with another PSN than the first expected; NONE once that one has. */
   #firstMisses = 0;
   #missedPsn = NONE;
-  /** Whether the QP has posted a send since the last ACK was scheduled, and so will probably reply to this message too. */
+  /**
+   * Whether the QP has posted a send since the last ACK was scheduled, and so will probably reply to this message too.
+   */
   expectsReply = false;
   #holdsAck = false;
 
