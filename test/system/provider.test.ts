@@ -3,20 +3,16 @@ import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { describe, expect, test } from "vitest";
-import { compileC, hasTools, run, scratchFolder, startProgram } from "../support/run.js";
+import { compileC, freeAddress, hasTools, run, scratchFolder, startProgram } from "../support/run.js";
 import { PLAIN, SCENARIOS } from "./support.js";
 
 const INDEX = new URL("../../dist/index.js", import.meta.url).href;
 
-async function passes(names: string[], wrapper: string[] = []) {
-  const { status, stdout, stderr } = await run([
-    ...wrapper,
-    process.execPath,
-    "--expose-gc",
-    SCENARIOS,
-    "rxe0",
-    ...names,
-  ]);
+async function passes(names: string[], wrapper: string[] = [], flags: string[] = []) {
+  const { status, stdout, stderr } = await run(
+    [...wrapper, process.execPath, "--expose-gc", SCENARIOS, "rxe0", ...names],
+    { flags },
+  );
   expect({ status, passed: stdout.trim().split("\n") }, stderr).toEqual({ status: 0, passed: names });
 }
 
@@ -40,6 +36,9 @@ describe.runIf(hasTools("cc", "/usr/include/infiniband/verbs.h", "rping"))("with
 
   test("devices are listed and chosen, buffers stay put, and nothing keeps Node busy or alive", () =>
     passes([...PLAIN, "worker"]));
+
+  test("an SRQ has room again for a receive that went with a QP", () =>
+    passes(["lostReceive"], [], ["--address", freeAddress()]));
 
   test("RDMAV_FORK_SAFE does not take the heap from a child process", () =>
     passes(["forkSafe"], ["env", "RDMAV_FORK_SAFE=1"]));

@@ -204,6 +204,29 @@ const SCENARIOS = {
     await opened.close();
   },
 
+  /** Needs a device on a loopback address, which one of ours can reach. */
+  async lostReceive() {
+    const [opened, ours] = [await openDevice({ device }), await openDevice()];
+    const [pd, cq, ourPd, ourCq] = [opened.allocPd(), opened.createCq(), ours.allocPd(), ours.createCq()];
+    const [srq, sink, source] = [pd.createSrq({ maxWr: 1 }), pd.alloc(8192), ourPd.alloc(8192)];
+    source.bytes.fill(1);
+    ours.faults.add({ action: "drop", packet: "SEND Last" });
+    for (const end of [(qp) => qp.close(), (qp) => qp.modify({ state: "reset" })]) {
+      const receiver = pd.createQp({ sendCq: cq, recvCq: cq, srq });
+      const sender = ourPd.createQp({ sendCq: ourCq, recvCq: ourCq });
+      receiver.connect(sender.endpoint);
+      sender.connect(receiver.endpoint);
+      assert.ok(srq.postRecv(1, sink, 0, 8192));
+      sender.postSend(2, source, 0, 8192);
+      while (sink.bytes[0] === 0) await sleep(5);
+      end(receiver);
+      sender.close();
+      sink.bytes.fill(0);
+    }
+    assert.ok(srq.postRecv(3, sink, 0, 8192));
+    await Promise.all([opened.close(), ours.close()]);
+  },
+
   /** Needs odd-system.c. */
   oldKernel: () =>
     connected(async (client, server) => {

@@ -59,7 +59,7 @@ export class SystemQp extends Resource implements ProviderQp, Subject {
   readonly #copies: WorkQueues;
   readonly #sends: PostedQueue;
   readonly #receives: PostedQueue;
-  readonly #srq: Resource | undefined;
+  readonly #srq: SystemSrq | undefined;
   /** As last known. The device changes it too. */
   #state: QpState = "reset";
   #attributes: QpChange = {};
@@ -75,7 +75,7 @@ export class SystemQp extends Resource implements ProviderQp, Subject {
     this.qpNum = qp_num;
     this.capacity = options.capacity;
     this.signalAll = options.signalAll;
-    this.#srq = srq;
+    this.#srq = srq as SystemSrq | undefined;
     this.#copies = createWorkRings(options.capacity);
     this.#sends = new PostedQueue(this, this.#copies.send, sendCq as SystemCq, false);
     this.#receives = new PostedQueue(this, this.#copies.recv, recvCq as SystemCq, true);
@@ -283,6 +283,7 @@ export class SystemQp extends Resource implements ProviderQp, Subject {
   }
 
   #forget(): void {
+    this.#srq?.allowForLoss();
     this.#state = "reset";
     this.#attributes = {};
     this.failure = undefined;

@@ -27,6 +27,8 @@ export class SystemSrq extends Resource implements ProviderSrq, Ledger, Destinat
   readonly #pd: SystemPd;
   readonly #slots: WorkRequest[] = [];
   readonly #freeSlots: number[] = [];
+  /** At most so many slots hold a receive that will never complete. */
+  #maybeLost = 0;
   #limit = 0;
   #refusal: string | undefined;
 
@@ -103,8 +105,14 @@ export class SystemSrq extends Resource implements ProviderSrq, Ledger, Destinat
   settle(tag: number, completion: Completion, vendorError: number): boolean {
     const qp = this.#pd.device.qps.get(completion.qpNum);
     this.#freeSlots.push(tag);
+    this.#maybeLost = Math.min(this.#maybeLost, this.#outstanding);
     qp?.finish(completion, this.#slots[tag], true, vendorError, this.#pd);
     return qp !== undefined;
+  }
+
+  /** A QP that is reset or destroyed in the middle of a message takes its receive along, and nothing tells us which. */
+  allowForLoss(): void {
+    this.#maybeLost = Math.min(this.#maybeLost + 1, this.#outstanding);
   }
 
   onAsyncEvent(code: number): void {
@@ -119,7 +127,12 @@ export class SystemSrq extends Resource implements ProviderSrq, Ledger, Destinat
     this.#pd.device.ledgers.delete(this.key);
   }
 
+  get #outstanding(): number {
+    return this.#slots.length - this.#freeSlots.length;
+  }
+
+  /** In doubt it is not, and the driver decides. */
   get #isFull(): boolean {
-    return this.#slots.length - this.#freeSlots.length >= this.capacity.maxWr;
+    return this.#outstanding - this.#maybeLost >= this.capacity.maxWr;
   }
 }
