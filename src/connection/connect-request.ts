@@ -50,7 +50,10 @@ export class ConnectRequest implements Disposable {
     id.claim(device);
     id.onEvent = (event) => {
       if (event.type !== "rejected") this.#drop("along with its device");
-      else if (this.#settle(rejectedError(this.#peer, event.reason, event.privateData))) void this.#release();
+      else if (this.#settle(rejectedError(this.#peer, event.reason, event.privateData))) {
+        // It may be on its way from the listener to a loop that is about to use its PD.
+        device.clock.soon(() => void this.#release());
+      }
     };
   }
 

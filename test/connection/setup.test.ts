@@ -149,6 +149,27 @@ describe("a listener", () => {
     expect(world.census(listener.device).cm_id).toBe(1);
   });
 
+  for (const microtasks of [0, 1, 2, 3, 4, 5, 6]) {
+    simulated(
+      `hands out no closed PD if a request is withdrawn ${microtasks} microtasks into its taking`,
+      async (world) => {
+        const listener = await world.listen();
+        const abort = new AbortController();
+        const outcome = world.connect(listener.url, { signal: abort.signal }).catch(() => {});
+        await world.sleep(10);
+        abort.abort();
+        await outcome;
+        const isClosed = world.nextRequest(listener).then((request) => request?.pd.closed);
+        for (let i = 0; i < microtasks; i++) await undefined;
+        world.simulator.advance(1);
+        await world.sleep(10);
+        expect(world.census(listener.device)).toEqual({ contexts: 1, cm_id: 1 });
+        await listener.close();
+        expect(await isClosed).not.toBe(true);
+      },
+    );
+  }
+
   simulated("serves more clients than its backlog holds", async (world) => {
     const listener = await world.listen(undefined, { backlog: 2 });
     const clients = Array.from({ length: 7 }, () => world.connect(listener.url));
