@@ -1,0 +1,58 @@
+// Crosses one of the limits of `softverbs run`. The refusal must have the right errno, and the device must work on.
+#include <fcntl.h>
+#include <sys/resource.h>
+
+#include "../run/programs/self-connected.h"
+
+static struct ibv_qp *create_qp(const struct endpoint *self, struct ibv_qp_cap cap) {
+  struct ibv_qp_init_attr attr = {.send_cq = self->cq, .recv_cq = self->cq, .qp_type = IBV_QPT_RC, .cap = cap};
+  return ibv_create_qp(self->pd, &attr);
+}
+
+static void sizes(void) {
+  struct endpoint self = open_endpoint(open_context());
+  CHECK(create_qp(&self, (struct ibv_qp_cap){16384, 16384, 32, 32, 512}));
+  const struct ibv_qp_cap too_much[] = {
+      {.max_send_wr = 16385}, {.max_recv_wr = 16385}, {.max_send_wr = 1 << 30},
+      {.max_send_sge = 33},   {.max_recv_sge = 33},   {.max_inline_data = 513},
+  };
+  for (size_t i = 0; i < sizeof too_much / sizeof *too_much; i++) CHECK(!create_qp(&self, too_much[i]) && errno == EINVAL);
+  CHECK(ibv_create_cq(self.context, 1 << 20, NULL, NULL, 0));
+  CHECK(!ibv_create_cq(self.context, (1 << 20) + 1, NULL, NULL, 0) && errno == EINVAL);
+  CHECK(!ibv_create_srq(self.pd, &(struct ibv_srq_init_attr){.attr = {16385, 1, 0}}) && errno == EINVAL);
+  check_data_moves(&self);
+}
+
+static void spare_fds(void) {
+  struct endpoint self = open_endpoint(open_context());
+  CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, 64}) == 0);
+  int last = -1;
+  for (int fd; (fd = open("/dev/null", O_RDONLY)) >= 0;) last = fd;
+  CHECK(!ibv_alloc_pd(self.context) && errno == EMFILE);
+  CHECK(close(last) == 0);
+  CHECK(!ibv_alloc_pd(self.context) && errno == EMFILE);
+  CHECK(close(last - 1) == 0);
+  CHECK(ibv_alloc_pd(self.context));
+  CHECK(!ibv_reg_mr(self.pd, &last, sizeof last, 0) && errno == EMFILE);
+  CHECK(close(last - 2) == 0);
+  check_data_moves(&self);
+}
+
+// Whichever ends first: the daemon's mappings, or the device's 65,536 QPs.
+static void qps(void) {
+  struct endpoint self = open_endpoint(open_context());
+  const struct ibv_qp_cap small = {1, 1, 1, 1, 0};
+  struct ibv_qp *last = NULL;
+  int count = 0;
+  for (struct ibv_qp *qp; (qp = create_qp(&self, small)); count++) last = qp;
+  CHECK(errno == ENOMEM && count > 18000);
+  check_data_moves(&self);
+  CHECK(ibv_destroy_qp(last) == 0 && create_qp(&self, small));
+}
+
+int main(int argc, char **argv) {
+  SCENARIO(sizes);
+  SCENARIO(spare_fds);
+  SCENARIO(qps);
+  return 2;
+}

@@ -1,0 +1,134 @@
+// Each documented limit, crossed under a memory cap. The long soak sets SOAK_COSTLY, for those that take long to reach.
+import { spawnSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
+import { CLI } from "../support/cli.js";
+import { cdb10, Initiator, TARGET } from "../support/iser-initiator.js";
+import { scratchFile } from "../support/iser-target.js";
+import { hasTools, SANITIZED } from "../support/run.js";
+import { Conversation, captureOf } from "../trace/iwarp-support.js";
+import { forge, toPcap } from "../trace/support.js";
+import { Cast } from "./cast.js";
+import { AFTER_A_PEAK, capped, excesses, MIB } from "./gauges.js";
+
+const LIMITS = fileURLToPath(new URL("limits.js", import.meta.url));
+const isLong = process.env.SOAK_COSTLY !== undefined;
+const LONG = { timeout: 600_000 };
+
+function succeed([file, ...args], env = process.env) {
+  const { status, stdout, stderr } = spawnSync(file, args, { env, encoding: "utf8", maxBuffer: 64 * MIB, ...LONG });
+  expect(status, stderr).toBe(0);
+  return { stdout, stderr };
+}
+
+/** Node with three quarters of the cap for its heap. */
+function node(capMib, ...args) {
+  return succeed(capped(capMib, [process.execPath, "--expose-gc", `--max-old-space-size=${capMib * 0.75}`, ...args]));
+}
+
+function newCast() {
+  const cast = new Cast();
+  cast.failure.catch((error) => expect.soft(error).toBeUndefined());
+  onTestFinished(() => cast.close());
+  return cast;
+}
+
+/** Returns a function that waits for the process to hold no more than it does now. */
+async function takeBaseline(cast, name) {
+  const baseline = await cast.gauges(name);
+  const check = async () => expect(excesses(name, baseline, await cast.gauges(name), AFTER_A_PEAK)).toEqual([]);
+  return () => vi.waitFor(check, { timeout: 45_000, interval: 250 });
+}
+
+beforeEach(({ skip }) => skip(SANITIZED, "AddressSanitizer cannot start under a memory cap"));
+
+describe("the library", () => {
+  test.each([
+    ["roce", "sizes requests multicast privateData"],
+    ["iwarp", "sizes privateData lobby unreadInput"],
+  ])("%s: %s", (transport, names) => void node(384, LIMITS, transport, ...names.split(" ")));
+
+  test.runIf(isLong).each(["longestMessage", "qps", "srqs", "cqs", "cmIds", "mrs", "windows", "pds", "addressHandles"])(
+    "roce: %s",
+    LONG,
+    (name) => void node(1536, LIMITS, "roce", name),
+  );
+});
+
+describe.runIf(hasTools("cc", "/usr/include/rdma/rdma_cma.h"))("softverbs run", () => {
+  async function cross(scenarios, explanation) {
+    const cast = newCast();
+    const run = await cast.startDaemon();
+    const program = cast.compile("limits");
+    const isBack = await takeBaseline(cast, "daemon");
+    for (const name of scenarios) expect(succeed([program, name], cast.runEnvironment).stdout).toBe("passed\n");
+    await isBack();
+    expect((await cast.listDaemon()).resources).toEqual([]);
+    await vi.waitFor(() => expect(run.stderr).toMatch(explanation), 20_000);
+  }
+
+  test("sizes and spare fds", () => cross(["sizes", "spare_fds"], /maxWr is 16385, past the limit of 16384/));
+  test.runIf(isLong)("QPs", LONG, () => cross(["qps"], /raise vm.max_map_count|limit of 65536 QPs/));
+});
+
+test.runIf(isLong)("iser-target: sessions, the window and the size of a command", LONG, async () => {
+  const cast = newCast();
+  const flags = ["--address", cast.address, "--iqn", TARGET];
+  const target = cast.startCommand("target", ["iser-target", scratchFile(Buffer.alloc(2 * MIB)), ...flags], 2048);
+  const said = (words) => vi.waitFor(() => expect(target.stderr).toContain(words), 60_000);
+  const login = async (isid) => {
+    const disk = await Initiator.connect(`roce://${cast.address}:3260`);
+    onTestFinished(() => disk.connection.close());
+    expect((await disk.login({ isid })).loginStatus).toBe(0);
+    return disk;
+  };
+  await said("Serving");
+  const first = await login(1);
+  await first.read(0, 2048);
+  const isBack = await takeBaseline(cast, "target");
+
+  const others = [];
+  while (others.length < 127) others.push(await login(others.length + 2));
+  await expect(login(129)).rejects.toMatchObject({ code: "ERR_RDMA_REJECTED" });
+  await said("its limit of 128 connections");
+  for (const disk of others) {
+    expect((await disk.command(cdb10(0x28, 0, 2049), 512)).sense).toBe("05/24/00");
+    const reads = await Promise.all(Array.from({ length: 12 }, () => disk.command(cdb10(0x28, 0, 2048), 512)));
+    expect(reads.map(({ status }) => status)).toEqual(Array(12).fill(0));
+    for (let block = 0; block < 64; block++) void disk.beginWrite(block);
+    void disk.testUnitReady({ words: { 24: disk.cmdSn } });
+    const { expCmdSn, maxCmdSn } = await disk.ping();
+    expect([expCmdSn, (maxCmdSn + 1) >>> 0]).toEqual([disk.cmdSn, disk.cmdSn]);
+  }
+  expect((await first.read(0, 2048)).status).toBe(0);
+  for (const disk of others) await disk.connection.close();
+  await isBack();
+});
+
+describe("trace", () => {
+  const UNFOLLOWED = "Did not follow 208 packets beyond the first 4096 connections.";
+  const trace = (capture, ...flags) => node(384, CLI, "trace", capture, ...flags);
+
+  test("more RoCE connections and findings than it keeps", () => {
+    // Each sends its packet twice.
+    const packets = (_, i) => [0, 0.5].map((late) => forge({ opcode: 0x04, qp: 17 + i, psn: 0, ms: i + late }));
+    const capture = scratchFile(toPcap(Array.from({ length: 4200 }, packets).flat()));
+    const { connections, findings, warnings } = JSON.parse(trace(capture, "--json").stdout);
+    expect([connections.length, findings.length]).toEqual([4096, 1000]);
+    expect(warnings).toEqual([UNFOLLOWED, "Left out 3,096 later findings."]);
+    const { stdout } = trace(capture, "--html", `${capture}.html`);
+    expect(stdout).toMatch(/And 980 more findings.*And 4,086 more connections/s);
+    expect(readFileSync(`${capture}.html`, "utf8")).toMatch(/Left out: 900 findings.*Left out: 4,080 connections/s);
+  });
+
+  test("more iWARP connections than it keeps, among more TCP than it watches", () => {
+    const strangers = Array.from({ length: 2000 }, (_, i) =>
+      new Conversation(10_000 + i).send(0, Buffer.from("GET /")),
+    );
+    const followed = Array.from({ length: 4200 }, (_, i) => new Conversation(20_000 + i).open());
+    const capture = scratchFile(captureOf([...strangers, ...followed].flatMap(({ segments }) => segments)));
+    const { connections, warnings } = JSON.parse(trace(capture, "--json").stdout);
+    expect([connections.length, warnings]).toEqual([4096, [UNFOLLOWED]]);
+  });
+});
