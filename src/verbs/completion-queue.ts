@@ -68,18 +68,20 @@ export class CompletionQueue extends Closeable {
     const cq = this.resource;
     cq.checkOpen();
     checkSignal(signal);
-    if (solicitedOnly ? cq.urgent : cq.pending) return;
-    await new Promise<void>((resolve) => {
-      const wake = (): void => {
-        this.#waiters.delete(wake);
-        signal?.removeEventListener("abort", wake);
-        resolve();
-      };
-      this.#waiters.add(wake);
-      signal?.addEventListener("abort", wake);
-      cq.arm(solicitedOnly);
-    });
-    signal?.throwIfAborted();
-    cq.checkOpen();
+    // A CQ is armed once for all who wait, so a notification may be for a wait that asks less than this one.
+    for (let counts = false; !counts && !(solicitedOnly ? cq.urgent : cq.pending); ) {
+      counts = await new Promise<boolean>((resolve) => {
+        const wake = (): void => {
+          this.#waiters.delete(wake);
+          signal?.removeEventListener("abort", wake);
+          resolve(!solicitedOnly || cq.urgent);
+        };
+        this.#waiters.add(wake);
+        signal?.addEventListener("abort", wake);
+        cq.arm(solicitedOnly);
+      });
+      signal?.throwIfAborted();
+      cq.checkOpen();
+    }
   }
 }

@@ -32,6 +32,23 @@ test("ready with solicitedOnly sleeps through ordinary receives, but not a solic
   await next;
 });
 
+test("ready with solicitedOnly is not woken by what another wait, even an aborted one, asked for", async () => {
+  const { simulator, a, b } = await connectedPair();
+  for (const id of [1, 2]) b.qp.postRecv(id, b.mr, 0, 8);
+  const controller = new AbortController();
+  const aborted = b.cq.ready({ signal: controller.signal });
+  controller.abort();
+  await expect(aborted).rejects.toBe(controller.signal.reason);
+  let woken = false;
+  const waiting = b.cq.ready({ solicitedOnly: true }).then(() => (woken = true));
+  a.qp.postSend(1, a.mr, 0, 8);
+  await simulator.sleep(10);
+  expect(woken).toBe(false);
+  a.qp.postSend(2, a.mr, 0, 8, SendFlags.solicited);
+  await waiting;
+  expect(b.drain()).toHaveLength(2);
+});
+
 test("ready rejects with the signal's reason, and when the queue is closed", async () => {
   const { a } = await connectedPair();
   const controller = new AbortController();
