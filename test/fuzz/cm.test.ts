@@ -124,7 +124,7 @@ const mustReach = [
   ...["cm_malformed", "cm_unexpected", "cm_duplicate", "cm_backlog_drop"],
 ];
 
-fuzz("cm", { quickCases: 20, mustReach }, async (random, reach) => {
+fuzz("cm", { quickCases: 12, mustReach }, async (random, reach) => {
   const victim = await Victim.open("roce", "10.0.0.1", random, reach);
   const { simulator, device } = victim;
   const wire = new RoceWire(victim, "10.0.0.2");

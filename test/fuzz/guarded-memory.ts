@@ -79,9 +79,12 @@ export class GuardedMemory {
     const allowed = [this.open, this.open, ...this.lent.filter((lent) => lent.length >= length)];
     const region = random.pick(random.chance(mischief) ? this.#others : allowed);
     const last = region.length - length;
-    const offset = random.pick([0, last, random.int(0, Math.max(last, 0)) & ~7]);
-    const slip = random.chance(mischief) ? random.pick([-8, -1, 1, 8, length, 2 ** 32]) : 0;
-    const address = BigInt.asUintN(64, region.address + BigInt(offset + slip));
+    const inside = [0, last, random.int(0, Math.max(last, 0)) & ~7];
+    const outside = [-8, -1, last + 1, last + 1, last + 8, region.length, 2 ** 32];
+    const address = BigInt.asUintN(
+      64,
+      region.address + BigInt(random.pick(random.chance(mischief) ? outside : inside)),
+    );
     return new RemoteRegion({ address, length, rkey: region.rkey });
   }
 

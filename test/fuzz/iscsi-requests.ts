@@ -73,7 +73,7 @@ export function loginText(random: FuzzRandom): Buffer {
   const ours = {
     InitiatorName: INITIATOR,
     TargetName: TARGET,
-    SessionType: random.chance(0.85) ? "Normal" : "Discovery",
+    SessionType: random.chance(0.95) ? "Normal" : "Discovery",
   };
   const text = textOfKeys({ ...LINUX_KEYS, ...ours, InitialR2T: "No", ...anyKeys(random) });
   return random.chance(0.2) ? Buffer.from(mutate(random, text)) : text;

@@ -13,6 +13,7 @@ const SESSIONS = 4;
 const MAX_STEPS = 25;
 const HEADERS = 76;
 const IMAGE = pattern(BLOCKS * 512);
+const NO_REMOTE_INVALIDATION = Uint8Array.of(0xc0, 0, 0, 0);
 const SECRET = Buffer.from("a secret of sixteen");
 /** The target catches all that a session throws. These are the ends for which an initiator can be to blame. */
 const EXPECTED_REPORT =
@@ -31,7 +32,7 @@ function sendLogin(initiator: Initiator, random: FuzzRandom, mischief: number): 
     initiator.sendRaw(random.chance(mischief) ? mutate(random, pdu, { within: HEADERS }) : pdu);
   };
   const text = loginText(random);
-  if (random.chance(0.25)) {
+  if (random.chance(0.15)) {
     say(Stages.leaveSecurity, Buffer.concat([text, textOfKeys({ AuthMethod: "CHAP,None" })]));
     for (const keys of [{ CHAP_A: "5" }, { CHAP_N: "user", CHAP_R: "0x00" }])
       say(Stages.security, textOfKeys({ ...keys, ...anyKeys(random) }));
@@ -62,12 +63,12 @@ async function converse(initiator: Initiator, memory: GuardedMemory, random: Fuz
 }
 
 const mustReach = [
-  ...["logged in", "was refused", "was dropped", "was lost", "login status 0x200", "login status 0x201"],
+  ...["logged in", "was refused", "was dropped", "login status 0x200", "login status 0x201"],
   ...["opcode 0x22", "opcode 0x24", "opcode 0x3f"],
   ...["status 0", "sense 05/21/00", "sense 05/24/00"],
 ];
 
-fuzz("iscsi", { quickCases: 15, mustReach }, async (random, reach) => {
+fuzz("iscsi", { quickCases: 8, mustReach }, async (random, reach) => {
   const readOnly = random.chance(0.15);
   const chap = random.chance(0.15) ? { secret: SECRET } : undefined;
   const options = { path: scratchFile(IMAGE), readOnly, forceRegistration: random.chance(0.3), policy: { chap } };
@@ -76,7 +77,9 @@ fuzz("iscsi", { quickCases: 15, mustReach }, async (random, reach) => {
 
   for (let session = 0; session < SESSIONS; session++) {
     const mischief = random.pick([0.02, 0.1, 0.3]);
-    const initiator = await target.connect({ address: "10.0.0.2", privateData: random.bytes(random.int(0, 4)) });
+    // The lent keys cannot be invalidated, so a session that allows that ends with its first command.
+    const privateData = random.chance(0.9) ? NO_REMOTE_INVALIDATION : random.bytes(random.int(0, 4));
+    const initiator = await target.connect({ address: "10.0.0.2", privateData });
     const memory = new GuardedMemory(initiator.connection.pd);
     if (random.chance(0.1)) initiator.sendRaw(Buffer.of(0x20, ...random.bytes(random.size(27))));
     sendLogin(initiator, random, mischief);

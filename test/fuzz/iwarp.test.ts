@@ -120,7 +120,7 @@ const mustReach = [
   ...["accessRights", "invalidStag", "taggedBounds", "taggedInvalidStag", "cannotInvalidate"],
 ];
 
-fuzz("iwarp", { quickCases: 20, mustReach }, async (random, reach) => {
+fuzz("iwarp", { quickCases: 35, mustReach }, async (random, reach) => {
   const listens = random.chance(0.5);
   const victim = await Victim.open("iwarp", listens ? "10.0.0.1" : "10.0.0.2", random, reach);
   const { simulator, pd, cq, device } = victim;

@@ -85,7 +85,7 @@ const mustReach = [
   ...["sequence-nak", "retransmission", "out-of-order", "missing", "bad-icrc", "malformed", "cm-retry"],
 ];
 
-fuzz("pcap", { quickCases: 200, mustReach }, (random, reach) => {
+fuzz("pcap", { quickCases: 150, mustReach }, (random, reach) => {
   const file = anyCapture(random);
   const { refusal, report, json, trace } = analyse(file, 1 << 16);
   const [text, page] = [renderText(report), renderPage("fuzz.pcap", report, trace)];

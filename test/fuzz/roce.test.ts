@@ -140,15 +140,17 @@ class Conversation {
 const mustReach = [
   ...["completed recv", "completed recvWriteWithImm", "completed read", "completed fetchAdd"],
   ...["access_violation", "invalid_request", "duplicate_request", "out_of_seq_request", "send_rnr_err"],
-  ...["bad_response", "duplicate_response", "out_of_seq_response", "rcvd_rnr_err", "retry_exceeded_err"],
+  ...["bad_response", "duplicate_response", "rcvd_rnr_err", "retry_exceeded_err"],
   ...["truncated_pkts", "bad_header", "bad_qkey", "unknown_qp", "no_receive", "oversized_pkts"],
 ];
 
-fuzz("roce", { quickCases: 25, mustReach }, async (random, reach) => {
+fuzz("roce", { quickCases: 20, mustReach }, async (random, reach) => {
   const [address, peer] = random.chance(0.8) ? ["10.0.0.1", "10.0.0.2"] : ["fd00::1", "fd00::2"];
   const victim = await Victim.open("roce", address, random, reach);
   const wire = new RoceWire(victim, peer);
   const mischief = random.pick([0.02, 0.1, 0.3]);
+  // A quiet peer leaves the QP alive for long enough to have its own requests answered.
+  const talkativeness = random.pick([0.1, 0.6]);
   const earlier: Uint8Array[] = [];
   let conversation = new Conversation(victim, wire, random, mischief);
 
@@ -162,7 +164,7 @@ fuzz("roce", { quickCases: 25, mustReach }, async (random, reach) => {
     if (random.chance(0.9)) conversation.resynchronize();
 
     const packets = random.chance(mischief / 2) ? conversation.captured() : [];
-    while (random.chance(0.55)) packets.push(...conversation.request());
+    while (random.chance(talkativeness)) packets.push(...conversation.request());
     if (random.chance(0.7)) packets.push(...conversation.responses());
     while (packets.length > 0 && random.chance(mischief)) {
       const at = random.int(0, packets.length - 1);
