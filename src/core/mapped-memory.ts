@@ -45,6 +45,7 @@ export class MappedMemory implements Memory {
   /** Nothing is known beforehand: a file can grow again, and a disk be cleared. */
   readonly trouble = undefined;
   lastFailure: string | undefined;
+  onRelease: (() => void) | undefined;
   /** Only where there is a disk to reach, and a writable mapping for msync to act on. */
   readonly persist?: (offset: number, length: number) => boolean;
   readonly #addon = requireAddon("regDmaBufMr");
@@ -104,6 +105,7 @@ export class MappedMemory implements Memory {
     freePages(this.#bytes.buffer);
     if (this.#fd !== NO_FD) closeFd(this.#fd);
     this.#fd = NO_FD;
+    this.onRelease?.();
   }
 
   #copy(to: Uint8Array, from: Uint8Array, pieces: Float64Array, count: number, writes: boolean): boolean {

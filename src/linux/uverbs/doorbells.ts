@@ -1,6 +1,7 @@
 import { closeSync } from "node:fs";
 import { createSealedMemfd } from "../../native/files.js";
 import { freePages, mapPages } from "../../native/pages.js";
+import { countMapping, RESERVED_WHEN_OPENING } from "../allowances.js";
 import type { Call } from "../call.js";
 import { DoorbellPage } from "../protocol.js";
 
@@ -14,6 +15,7 @@ function lowestBit(bits: number): number {
 /** The page through which a context says that QPs have new sends. native/preload/protocol.h has the rules. */
 export class Doorbells {
   readonly #pages: ArrayBuffer;
+  readonly #returnMapping: () => void;
   readonly #words: Int32Array;
   readonly #bytes: Uint8Array;
   #highestHandle = 0;
@@ -26,7 +28,10 @@ export class Doorbells {
     const fd = createSealedMemfd(DoorbellPage.size);
     call.replyFd = fd;
     call.afterReply = () => closeSync(fd);
-    this.#pages = mapPages(fd, 0, DoorbellPage.size, true);
+    [this.#pages, this.#returnMapping] = countMapping(
+      () => mapPages(fd, 0, DoorbellPage.size, true),
+      RESERVED_WHEN_OPENING,
+    );
     this.#words = new Int32Array(this.#pages);
     this.#bytes = new Uint8Array(this.#pages);
     this.#words[ASLEEP] = 1;
@@ -54,5 +59,6 @@ export class Doorbells {
 
   release(): void {
     freePages(this.#pages);
+    this.#returnMapping();
   }
 }

@@ -1,9 +1,10 @@
+import { fstatSync } from "node:fs";
 import { RdmaError } from "../../base/errors.js";
 import { hex } from "../../base/numbers.js";
 import { Access, REMOTE_ACCESS } from "../../core/access.js";
 import { MappedMemory } from "../../core/mapped-memory.js";
 import { type Memory, PAGE_SIZE } from "../../core/memory.js";
-import { checkFdsRemain } from "../allowances.js";
+import { checkFdsRemain, countMapping } from "../allowances.js";
 import type { Call } from "../call.js";
 import { Errno } from "../errno.js";
 import { Attachment } from "../protocol.js";
@@ -21,6 +22,12 @@ const HINTS = ON_DEMAND | (1 << 7) | (0x3ff << 20);
 const ADDRESS_SPACE = 2n ** 52n;
 const WHOLE_ADDRESS_SPACE = 2n ** 64n - 1n;
 
+/** A socket could be the program's own connection, which would then stay open after the program had ended. */
+function keepMemoryFd(call: Call): number {
+  if (!fstatSync(call.attachedFd).isFile()) throw new Errno("EINVAL");
+  return call.keepAttachedFd();
+}
+
 function memoryFor(user: UserContext, command: ValueOf<typeof uapi.RegMr>, call: Call): Memory {
   const { start, length, hca_va: iova, access_flags: flags } = command;
   if ((start ^ iova) % BigInt(PAGE_SIZE) !== 0n) {
@@ -31,10 +38,15 @@ function memoryFor(user: UserContext, command: ValueOf<typeof uapi.RegMr>, call:
   if (!isImplicit && (length === 0n || start + length > ADDRESS_SPACE)) throw new Errno("EINVAL");
   if (call.attachment === Attachment.dmaBuf) {
     checkFdsRemain(call.attachedFd);
-    return new MappedMemory(call.attachedFd, Number(start), Number(length), (flags & Access.localWrite) !== 0);
+    const writable = (flags & Access.localWrite) !== 0;
+    const [memory, returnMapping] = countMapping(
+      () => new MappedMemory(call.attachedFd, Number(start), Number(length), writable),
+    );
+    memory.onRelease = returnMapping;
+    return memory;
   }
   const size = Number(isImplicit ? ADDRESS_SPACE : length);
-  return user.addressSpaces.memoryAt(call.pid, () => call.keepAttachedFd(), Number(start), size);
+  return user.addressSpaces.memoryAt(call.pid, () => keepMemoryFd(call), Number(start), size);
 }
 
 export const memoryCommands: Handlers = {

@@ -77,11 +77,12 @@ function createQp(
 
 /** It is sent whenever a program says that it has creation flags, even if none is set. */
 export const createQpExtended: Handler = ({ user, call, body, room }) => {
-  const { response } = readStruct(uapi.ExtendedHeader, body);
+  const { response, provider_out_words } = readStruct(uapi.ExtendedHeader, body);
   const command = readStruct(uapi.ExtendedCreateQp, body, uapi.ExtendedHeader.size);
   const { size } = uapi.ExtendedCreateQpResponse;
   if (command.comp_mask !== 0 || command.create_flags !== 0) throw new Errno("EOPNOTSUPP");
   if (room < size) throw new Errno("ENOSPC");
+  if (8 * provider_out_words < RxeCreateQpResponse.size) throw new Errno("EINVAL");
   const { core, rxe = {} } = createQp(user, command);
   call.copyOut(response, uapi.ExtendedCreateQpResponse.encode({ base: core, response_length: size }));
   call.copyOut(response + BigInt(room), RxeCreateQpResponse.encode(rxe));

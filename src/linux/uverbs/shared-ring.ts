@@ -3,7 +3,7 @@ import { ceilPowerOfTwo } from "../../base/numbers.js";
 import { PAGE_SIZE } from "../../core/memory.js";
 import { createSealedMemfd } from "../../native/files.js";
 import { freePages, mapPages } from "../../native/pages.js";
-import { takeMappings } from "../allowances.js";
+import { countMapping } from "../allowances.js";
 import type { Call } from "../call.js";
 import { Errno } from "../errno.js";
 import type { ValueOf } from "../struct.js";
@@ -66,14 +66,11 @@ export class SharedRing {
     this.depth = ringDepth(depth);
     this.#slotSize = ceilPowerOfTwo(Math.max(entrySize, MIN_SLOT_SIZE));
     const size = Math.ceil((RingHeader.size + (this.depth + 1) * this.#slotSize) / PAGE_SIZE) * PAGE_SIZE;
-    this.#returnMapping = takeMappings(1);
-    let fd: number | undefined;
+    const fd = createSealedMemfd(size);
     try {
-      fd = createSealedMemfd(size);
-      this.#pages = mapPages(fd, 0, size, true);
+      [this.#pages, this.#returnMapping] = countMapping(() => mapPages(fd, 0, size, true));
     } catch (error) {
-      if (fd !== undefined) closeSync(fd);
-      this.#returnMapping();
+      closeSync(fd);
       throw error;
     }
     this.#unmapped = unmapped;
