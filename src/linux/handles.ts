@@ -25,7 +25,7 @@ export class Handles<Entry> {
   remove<Result>(handle: number, destroy: (entry: Entry) => Result): Result {
     const result = destroy(this.get(handle));
     this.#entries[handle] = undefined;
-    this.#free.push(handle);
+    if (this.#free.push(handle) === this.#entries.length) this.#entries.length = this.#free.length = 0;
     return result;
   }
 }

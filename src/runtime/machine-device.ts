@@ -1,7 +1,7 @@
 // A device that stands for the whole machine: whichever of its addresses a program names, it reaches this device.
 import { type Counters, createCounters } from "../base/counters.js";
 import { isRdmaError, RdmaError } from "../base/errors.js";
-import { secureRandom } from "../base/random.js";
+import { type Random, secureRandom } from "../base/random.js";
 import type { Context, Resource } from "../core/resource.js";
 import { AliasLink } from "../link/alias-link.js";
 import { type Direction, FaultLink } from "../link/fault-link.js";
@@ -62,6 +62,7 @@ export class MachineDevice {
   constructor(
     readonly options: MachineDeviceOptions,
     onStranded: OnStranded,
+    random: Random = secureRandom,
   ) {
     const address = options.address === undefined ? LOOPBACK_ADDRESSES[0] : IpAddress.parse(options.address);
     const counters = createCounters();
@@ -85,7 +86,7 @@ export class MachineDevice {
       if (sender) onStranded(sender.context, this.#explainStranded(batch.source[index], batch.destination[index]));
     });
     this.#taps = new TapLink(new LoopbackLink(this.#aliases, LOOPBACK_QUEUE_SIZE, this.#aliases.staysInside));
-    this.#driver = new RoceDriver(this.#taps, this.#clock, secureRandom, counters);
+    this.#driver = new RoceDriver(this.#taps, this.#clock, random, counters);
     this.#owners = new PacketOwners(this.#driver.engine);
   }
 

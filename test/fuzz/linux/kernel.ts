@@ -1,0 +1,124 @@
+import assert from "node:assert/strict";
+import { readdirSync, readFileSync } from "node:fs";
+import { constants } from "node:os";
+import { onTestFinished, vi } from "vitest";
+import { isRdmaError } from "../../../src/base/errors.js";
+import { seededRandom } from "../../../src/base/random.js";
+import { describeTrouble } from "../../../src/core/trouble.js";
+import { Again } from "../../../src/linux/call.js";
+import { Client, type ClientHost } from "../../../src/linux/client.js";
+import { Program, programOf, Run } from "../../../src/linux/daemon/run.js";
+import type { OpenDeviceFile } from "../../../src/linux/device-file.js";
+import { Errno } from "../../../src/linux/errno.js";
+import { NetlinkSocket } from "../../../src/linux/netlink/netlink-socket.js";
+import { FileKind } from "../../../src/linux/protocol.js";
+import { openRdmaCmFile } from "../../../src/linux/rdma-cm/rdma-cm-file.js";
+import { openUverbsFile } from "../../../src/linux/uverbs/uverbs-file.js";
+import { UnixSocket } from "../../../src/native/unix-socket.js";
+import { MachineDevice } from "../../../src/runtime/machine-device.js";
+
+/** Longer than any retry or timewait. */
+const A_DAY = 86_400_000;
+
+const realSetImmediate = setImmediate;
+
+function isRefusal(error): boolean {
+  if (!isRdmaError(error)) return error instanceof Errno || error instanceof Again;
+  return error.cause === undefined || (error.cause as NodeJS.ErrnoException).code in constants.errno;
+}
+
+function heldByProcess() {
+  const memfdMappings = readFileSync("/proc/self/maps", "latin1").split("/memfd:").length - 1;
+  return { fds: readdirSync("/proc/self/fd").length, memfdMappings };
+}
+
+/** The daemon's files and device, in this process and on fake timers. The device has no socket. */
+export class Kernel {
+  readonly machine: MachineDevice;
+  readonly #heldBefore = heldByProcess();
+  readonly #run: Run;
+  /** By the daemon's end of their sockets. */
+  readonly #files = new Map<UnixSocket, { catchUp(): void }>();
+  readonly #bugs: unknown[] = [];
+  readonly #host: ClientHost = {
+    identify: (_run, pid) => new Program(this.#run, pid, this.machine),
+    files: {
+      [FileKind.uverbs]: this.#watched(openUverbsFile),
+      [FileKind.rdmaCm]: this.#watched(openRdmaCmFile),
+      [FileKind.netlink]: ({ provider }, socket) => {
+        this.#keep(socket, (onClose) => new NetlinkSocket(socket, { name: "rxe0", provider }, onClose));
+        return undefined;
+      },
+    },
+  };
+
+  constructor({ seed = 1, check = false } = {}) {
+    vi.useFakeTimers();
+    this.#run = new Run({ name: "rxe0", quiet: false, check }, () => {});
+    const explain = (context, why) => programOf(context).explain(why);
+    this.machine = new MachineDevice({ private: true }, explain, seededRandom(seed));
+    this.machine.provider.registry.watchers.add(
+      (trouble) => trouble.routine || this.#run.explain(describeTrouble(trouble)),
+    );
+    onTestFinished(() => {
+      this.machine.close();
+      vi.useRealTimers();
+    });
+  }
+
+  /** `serve` has the daemon read what waits. It throws any exception that became an errno without being a refusal. */
+  connect(): { socket: UnixSocket; serve(): void } {
+    const [socket, ours] = UnixSocket.pair();
+    this.#keep(ours, (onClose) => new Client(ours, this.#host, onClose));
+    const serve = () => {
+      this.#files.get(ours)?.catchUp();
+      if (this.#bugs.length > 0) throw this.#bugs[0];
+    };
+    return { socket, serve };
+  }
+
+  wait(milliseconds: number): void {
+    vi.advanceTimersByTime(milliseconds);
+  }
+
+  /** Lets the daemon notice what only the real event loop tells it, such as that an event channel was closed. */
+  async yield(): Promise<void> {
+    for (let turn = 0; turn < 2; turn++) await new Promise(realSetImmediate);
+  }
+
+  /** Call it once every program has ended. */
+  async checkAllIsReleased(): Promise<void> {
+    for (const file of this.#files.values()) file.catchUp();
+    await this.yield();
+    assert.equal(this.#files.size, 0, "files that are still open");
+    assert.equal(this.machine.provider.registry.contexts.size, 0, "contexts that are still open");
+    assert.deepEqual(heldByProcess(), this.#heldBefore);
+    for (let waited = 1000; waited < A_DAY && vi.getTimerCount() > 0; waited *= 4) this.wait(waited);
+    assert.equal(vi.getTimerCount(), 0, "timers that never stop");
+  }
+
+  #keep(socket: UnixSocket, open): void {
+    const file = open(() => this.#files.get(socket) === file && this.#files.delete(socket));
+    this.#files.set(socket, file);
+  }
+
+  /** Sees exceptions before `Client` turns them into errnos. */
+  #watched(open: OpenDeviceFile): OpenDeviceFile {
+    const watch =
+      (action) =>
+      (...args) => {
+        try {
+          return action(...args);
+        } catch (error) {
+          if (!isRefusal(error)) this.#bugs.push(error);
+          throw error;
+        }
+      };
+    return watch((...args: Parameters<OpenDeviceFile>) => {
+      const file = open(...args);
+      file.write = watch(file.write.bind(file));
+      file.map &&= watch(file.map.bind(file));
+      return file;
+    });
+  }
+}

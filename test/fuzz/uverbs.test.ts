@@ -1,0 +1,40 @@
+// Spoilt uverbs commands in spoilt requests, among valid ones and valid traffic.
+import { QP_TYPES } from "../../src/core/qp-attributes.js";
+import { fuzz } from "./harness.js";
+import { startBystander } from "./linux/bystander.js";
+import { Kernel } from "./linux/kernel.js";
+import { Traffic } from "./linux/traffic.js";
+import { LAYOUTS } from "./linux/uverbs-device.js";
+import { VerbsProgram } from "./linux/verbs-program.js";
+import { VERBS_STEPS } from "./linux/verbs-steps.js";
+
+const mustReach = [
+  ...Object.keys(LAYOUTS).map((name) => `${name}: ok`),
+  ...["MODIFY_QP: EINVAL", "MODIFY_QP: ENOTSUP", "REG_MR: EINVAL", "DESTROY_CQ: EBUSY", "CREATE_QP: unknown"],
+  ...["completion: write", "completion: recv"],
+];
+
+fuzz("uverbs", { quickCases: 25, mustReach }, async (random, reach) => {
+  const kernel = new Kernel({ seed: random.seed, check: random.chance(0.2) });
+  const finishBystander = startBystander(kernel);
+  const program = new VerbsProgram(kernel, random, reach);
+  const { commands, file } = program.device;
+  const traffic = new Traffic(program);
+
+  commands.rate = random.pick([0, 0, 0.1]);
+  program.setUp([random.pick(QP_TYPES)]);
+  commands.rate = random.pick([0.1, 0.3, 0.6]);
+  file.framing.rate = random.pick([0, 0.05, 0.2]);
+  for (let steps = random.int(20, 150); steps > 0; steps--) {
+    random.pick(VERBS_STEPS)(program);
+    if (random.chance(0.2)) traffic.exchange();
+    if (random.chance(0.2)) kernel.wait(random.size(100));
+    if (random.chance(0.2)) traffic.poll();
+    if (random.chance(0.02)) file.map(BigInt(random.int(0, 16)) << 16n);
+    if (random.chance(0.02)) await kernel.yield();
+  }
+
+  finishBystander();
+  program.device.close();
+  await kernel.checkAllIsReleased();
+});
