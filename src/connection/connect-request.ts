@@ -86,7 +86,7 @@ export class ConnectRequest implements Disposable {
   reject(privateData?: Uint8Array): void {
     if (!this.#settle(closedError(this.#peer, "when its request was rejected"))) return;
     try {
-      this.#id.reject(privateData);
+      if (this.#id.awaitsAnswer) this.#id.reject(privateData);
     } finally {
       void this.#release();
     }
@@ -98,6 +98,8 @@ export class ConnectRequest implements Disposable {
   }
 
   async #answer<Result>(accept: () => Promise<Result>): Promise<Result> {
+    // If the peer has just withdrawn it, the event that says so is a microtask away.
+    if (!this.#id.awaitsAnswer) await Promise.resolve();
     const message = `The request from ${this.#peer} has had its answer: accept can be tried only once`;
     if (!this.#settle(new RdmaError("ERR_RDMA_INVALID_STATE", message))) throw this.#refusal;
     try {

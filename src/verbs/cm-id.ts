@@ -71,6 +71,10 @@ export class CmId extends Closeable {
     return this.resource.remote as Endpoint;
   }
 
+  get awaitsAnswer(): boolean {
+    return !this.closed && this.resource.state === "requested";
+  }
+
   get connected(): boolean {
     return !this.closed && this.resource.state === "established";
   }

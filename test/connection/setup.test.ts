@@ -92,6 +92,22 @@ describe("connecting", () => {
     await expect(request.accept()).rejects.toEqual(coded("ERR_RDMA_REJECTED", "gave up"));
   });
 
+  for (const answer of ["accept", "reject"]) {
+    simulated(`may be withdrawn in the very turn in which it gets its ${answer}`, async (world) => {
+      const listener = await world.listen();
+      const abort = new AbortController();
+      const outcome = world.connect(listener.url, { signal: abort.signal }).catch(() => {});
+      const request = await world.nextRequest(listener);
+      abort.abort();
+      await outcome;
+      world.simulator.advance(1);
+      if (answer === "reject") request.reject();
+      else await expect(request.accept()).rejects.toEqual(coded("ERR_RDMA_REJECTED", "gave up"));
+      await world.sleep(10);
+      expect(world.census(listener.device)).toEqual({ contexts: 1, cm_id: 1 });
+    });
+  }
+
   simulated("leaves nothing on a lent device when it fails", async (world) => {
     const device = await world.openDevice("10.0.0.2");
     await world.listen();
