@@ -59,7 +59,12 @@ async function gitUrl(): Promise<string> {
   return `git+file://${repository}`;
 }
 
-describe.runIf(hasTools("ibv_devinfo", "git", "cc", "make", "python3"))("an installation", () => {
+const HAS_TOOLS = hasTools("ibv_devinfo", "git", "cc", "make", "python3");
+
+describe.runIf(HAS_TOOLS)("an installation", () => {
+  // Vitest runs the body of a skipped suite too, and this one uses the tools at once.
+  if (!HAS_TOOLS) return;
+
   // The tests take turns, since the README's program needs its port. These are slow, so they run meanwhile.
   const url = gitUrl();
   const fromGit = new Map(
