@@ -1,5 +1,8 @@
-import { inspect } from "node:util";
 import { RdmaError } from "./errors.js";
+
+// An import would run every getter of the module. On Node 26 one of them opens stderr, and with it an fd that
+// `softverbs run` would take for an inherited one.
+const { inspect } = process.getBuiltinModule("node:util");
 
 /** A caller's value as it may appear in a message: short, and with control characters escaped. */
 export function quote(value: unknown): string {

@@ -117,6 +117,8 @@ describe.runIf(HAS_TOOLS)("an installation", () => {
     await project.run('npm install "$1"', TARBALL);
     expect(wasCompiled(project)).toBe(false);
     await expectToWork(project);
+    // Which fds Node opens for itself differs from version to version.
+    expect(await project.run("softverbs run -- ls /proc/self/fd")).toBe(await project.run("ls /proc/self/fd"));
   });
 
   test("builds from source if the preload library needs a newer glibc", async () => {

@@ -29,7 +29,7 @@ export class Project {
       chmodSync(folder, 0o777);
     }
     symlinkSync(process.execPath, join(this.path[0], "node"));
-    for (const tool of ["npm", "sh", "ibv_devinfo"]) symlinkSync(which(tool), join(this.path[0], tool));
+    for (const tool of ["npm", "sh", "timeout", "ibv_devinfo"]) symlinkSync(which(tool), join(this.path[0], tool));
   }
 
   write(name: string, text: string): void {
@@ -50,8 +50,10 @@ export class Project {
       npm_config_update_notifier: "false",
     };
     return new Promise((resolve) => {
-      const options = { ...USER, cwd: this.folder, env, timeout: 540_000 };
-      execFile("/bin/sh", ["-c", `exec 2>&1 </dev/null; ${script}`, "sh", ...args], options, (error, output) =>
+      const options = { ...USER, cwd: this.folder, env };
+      // Unlike Node's own timeout, this ends the script's children too.
+      const words = ["900", "sh", "-c", `exec 2>&1 </dev/null; ${script}`, "sh", ...args];
+      execFile("timeout", words, options, (error, output) =>
         resolve({ status: error ? (error.code ?? String(error.signal)) : 0, output }),
       );
     });

@@ -154,7 +154,7 @@ test.each([
     10_000,
     ({ pd }) => {
       const fd = openSync(process.execPath, "r");
-      pd.regDmaBufMr({ fd, length: 1 << 16 }).close();
+      pd.regDmaBufMr({ fd, length: 4096 }).close();
       closeSync(fd);
     },
   ],
