@@ -3,7 +3,17 @@ import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { preloadPath } from "../../src/native/preload.js";
 import { CLI } from "../support/cli.js";
-import { compileC, hasTools, run, runPrefix, scratchFolder, startProgram, startRun, USER } from "../support/run.js";
+import {
+  compileC,
+  hasTools,
+  run,
+  runPrefix,
+  SANITIZED,
+  scratchFolder,
+  startProgram,
+  startRun,
+  USER,
+} from "../support/run.js";
 
 const ROOT = join(dirname(CLI), "../..");
 const quoted = (words: string[]) => words.map((word) => `'${word}'`).join(" ");
@@ -68,11 +78,11 @@ describe("the environment", () => {
   const show = ["printenv", "LD_PRELOAD", "ASAN_OPTIONS"];
   const expected = `libm.so.6:${preloadPath()}\ndetect_leaks=0:verify_asan_link_order=0\n`;
 
-  test("keeps what was preloaded, and AddressSanitizer's options", async () => {
+  test.skipIf(SANITIZED)("keeps what was preloaded, and AddressSanitizer's options", async () => {
     expect((await run(show, { env })).stdout).toBe(expected);
   });
 
-  test("of a run within a run is that of the inner one", async () => {
+  test.skipIf(SANITIZED)("of a run within a run is that of the inner one", async () => {
     const inner = runPrefix({ flags: ["--name", "inner"] });
     expect((await run([...inner, ...show], { env })).stdout).toBe(expected);
     expect((await run([...inner, "ls", "/sys/class/infiniband"])).stdout).toBe("inner\n");

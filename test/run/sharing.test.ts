@@ -10,6 +10,7 @@ import {
   type RunOptions,
   run,
   runPrefix,
+  SANITIZED,
   scratchFolder,
   startProgram,
   startRun,
@@ -137,7 +138,7 @@ describe.runIf(hasTools("rping", "stdbuf"))("runs at one address", () => {
 });
 
 describe.runIf(hasTools("rping", "stdbuf", "ibv_devinfo"))("the daemon", () => {
-  test("holds nothing of the run that started it", async () => {
+  test.skipIf(SANITIZED)("holds nothing of the run that started it", async () => {
     const { daemon, child } = await startIdle({ cwd: scratchFolder(), env: { LD_PRELOAD: "libm.so.6" } });
     const filesOf = (pid?: number, fds = readdirSync(`/proc/${pid}/fd`)) =>
       fds.map((fd) => readlinkSync(`/proc/${pid}/fd/${fd}`));

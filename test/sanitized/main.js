@@ -53,8 +53,8 @@ function sanitizerEnvironment(reports) {
   const log = `log_path=${join(reports, "report")}`;
   return {
     LD_PRELOAD: runtimeLibraries().join(":"),
-    // Leaks would be those of Node and of every tool that a test starts.
-    ASAN_OPTIONS: `${log}:detect_leaks=0:verify_asan_link_order=0`,
+    // Leaks would be those of Node and of every tool that a test starts. SIGBUS is for the addon to handle.
+    ASAN_OPTIONS: `${log}:detect_leaks=0:handle_sigbus=0:verify_asan_link_order=0`,
     UBSAN_OPTIONS: `${log}:print_stacktrace=1`,
     NODE_OPTIONS: `--require ${JSON.stringify(join(STAGE, "test/sanitized/inherit.cjs"))}`,
     SANITIZED: "1",
