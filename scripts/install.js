@@ -34,5 +34,5 @@ try {
   if (!fs.existsSync(inRoot("src"))) install();
 } catch (error) {
   report(error.message);
-  report("installed without the addon: iWARP and the simulator work, but RoCE and `softverbs run` do not");
+  report("installed without the addon: iWARP and the simulator work; `softverbs doctor` says what does not");
 }
