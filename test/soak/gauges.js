@@ -15,8 +15,18 @@ export const TOLERANCE = {
   data: 32 * MIB,
 };
 
-/** With no warm-up of that size, V8's tables, malloc's arenas and a link's queue stay larger. A second peak adds nothing to them. */
-export const AFTER_A_PEAK = { ...TOLERANCE, heap: 8 * MIB, external: 4 * MIB, rss: 96 * MIB, data: 96 * MIB };
+/** After little or no warm-up, V8's young space, its code and a link's packet queues have yet to reach their size. */
+export const UNWARMED = {
+  ...TOLERANCE,
+  mappings: 256,
+  heap: 4 * MIB,
+  external: 4 * MIB,
+  rss: 64 * MIB,
+  data: 64 * MIB,
+};
+
+/** After a peak of 100,000 objects, V8 and malloc keep larger tables and scattered pages. A second peak adds none. */
+export const AFTER_A_PEAK = { ...UNWARMED, mappings: 1024, heap: 8 * MIB, rss: 160 * MIB, data: 160 * MIB };
 
 /** The command, under a cap on its writable private memory. That needs no root, and children inherit it. */
 export function capped(mebibytes, command) {
@@ -49,7 +59,7 @@ export async function readGauges() {
 }
 
 /** In words, each gauge that has grown by more than its tolerance. */
-export function excesses(name, baseline, end, tolerance = TOLERANCE) {
+export function excesses(name, baseline, end, tolerance) {
   return Object.keys(tolerance)
     .filter((gauge) => end[gauge] > baseline[gauge] + tolerance[gauge])
     .map((gauge) => `${gauge} of ${name} grew from ${baseline[gauge]} to ${end[gauge]}`);

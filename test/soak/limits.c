@@ -47,7 +47,7 @@ static void qps(void) {
   for (struct ibv_qp *qp; (qp = create_qp(&self, small)); count++) last = qp;
   CHECK(errno == ENOMEM && count > 18000);
   check_data_moves(&self);
-  CHECK(ibv_destroy_qp(last) == 0 && create_qp(&self, small));
+  CHECK(ibv_destroy_qp(last) == 0 && create_qp(&self, small) && !create_qp(&self, small));
 }
 
 int main(int argc, char **argv) {

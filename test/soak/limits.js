@@ -16,7 +16,7 @@ import {
   SendFlags,
   WcStatus,
 } from "softverbs";
-import { AFTER_A_PEAK, excesses, MIB, readGauges } from "./gauges.js";
+import { AFTER_A_PEAK, excesses, MIB, readGauges, UNWARMED } from "./gauges.js";
 import { until } from "./waiting.js";
 
 const [transport, ...names] = process.argv.slice(2);
@@ -76,7 +76,7 @@ function repeated(region, times, length) {
 }
 
 /** Each gets an opening of the device of its own, with a PD and a CQ. */
-const CROSSINGS = {
+const CHEAP = {
   sizes({ own, pd, queues }) {
     const createQp = (shape) => pd.createQp({ ...queues, ...shape });
     for (const queue of ["maxSendWr", "maxRecvWr"]) checkSize(16_384, (size) => createQp({ [queue]: size }));
@@ -144,7 +144,9 @@ const CROSSINGS = {
     await sending;
     await Promise.all([sender.close(), receiver.close()]);
   },
+};
 
+const COSTLY = {
   async longestMessage({ pd, queues }) {
     const qp = pd.createQp({ ...queues, maxSendSge: 32, maxRecvSge: 32 });
     const [source, sink] = [pd.alloc(64 * MIB), pd.alloc(64 * MIB)];
@@ -187,7 +189,7 @@ const CROSSINGS = {
 async function cross(name) {
   const own = await openDevice({ transport, address });
   const cq = own.createCq();
-  await CROSSINGS[name]({ own, pd: own.allocPd(), queues: { sendCq: cq, recvCq: cq } });
+  await (CHEAP[name] ?? COSTLY[name])({ own, pd: own.allocPd(), queues: { sendCq: cq, recvCq: cq } });
   await checkDeviceWorks();
   await own.close();
 }
@@ -198,7 +200,7 @@ for (const name of names) {
   await cross(name);
   await checkDeviceWorks();
   assert.equal(listResources(device).length, resources);
-  await until(async () => excesses(name, baseline, await readGauges(), AFTER_A_PEAK));
+  await until(async () => excesses(name, baseline, await readGauges(), name in COSTLY ? AFTER_A_PEAK : UNWARMED));
 }
 console.log(`peak ${Math.round(process.resourceUsage().maxRSS / 1024)} MiB`);
 process.exit();

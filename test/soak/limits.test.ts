@@ -10,7 +10,7 @@ import { hasTools, SANITIZED } from "../support/run.js";
 import { Conversation, captureOf } from "../trace/iwarp-support.js";
 import { forge, toPcap } from "../trace/support.js";
 import { Cast } from "./cast.js";
-import { AFTER_A_PEAK, capped, excesses, MIB } from "./gauges.js";
+import { AFTER_A_PEAK, capped, excesses, MIB, UNWARMED } from "./gauges.js";
 
 const LIMITS = fileURLToPath(new URL("limits.js", import.meta.url));
 const isLong = process.env.SOAK_COSTLY !== undefined;
@@ -35,9 +35,9 @@ function newCast() {
 }
 
 /** Returns a function that waits for the process to hold no more than it does now. */
-async function takeBaseline(cast, name) {
+async function takeBaseline(cast, name, tolerance) {
   const baseline = await cast.gauges(name);
-  const check = async () => expect(excesses(name, baseline, await cast.gauges(name), AFTER_A_PEAK)).toEqual([]);
+  const check = async () => expect(excesses(name, baseline, await cast.gauges(name), tolerance)).toEqual([]);
   return () => vi.waitFor(check, { timeout: 45_000, interval: 250 });
 }
 
@@ -57,19 +57,19 @@ describe("the library", () => {
 });
 
 describe.runIf(hasTools("cc", "/usr/include/rdma/rdma_cma.h"))("softverbs run", () => {
-  async function cross(scenarios, explanation) {
+  async function cross(scenarios, tolerance, explanation) {
     const cast = newCast();
     const run = await cast.startDaemon();
     const program = cast.compile("limits");
-    const isBack = await takeBaseline(cast, "daemon");
+    const isBack = await takeBaseline(cast, "daemon", tolerance);
     for (const name of scenarios) expect(succeed([program, name], cast.runEnvironment).stdout).toBe("passed\n");
     await isBack();
     expect((await cast.listDaemon()).resources).toEqual([]);
     await vi.waitFor(() => expect(run.stderr).toMatch(explanation), 20_000);
   }
 
-  test("sizes and spare fds", () => cross(["sizes", "spare_fds"], /maxWr is 16385, past the limit of 16384/));
-  test.runIf(isLong)("QPs", LONG, () => cross(["qps"], /raise vm.max_map_count|limit of 65536 QPs/));
+  test("sizes and spare fds", () => cross(["sizes", "spare_fds"], UNWARMED, /maxWr is 16385, past the limit of 16384/));
+  test.runIf(isLong)("QPs", LONG, () => cross(["qps"], AFTER_A_PEAK, /raise vm.max_map_count|limit of 65536 QPs/));
 });
 
 test.runIf(isLong)("iser-target: sessions, the window and the size of a command", LONG, async () => {
@@ -86,7 +86,7 @@ test.runIf(isLong)("iser-target: sessions, the window and the size of a command"
   await said("Serving");
   const first = await login(1);
   await first.read(0, 2048);
-  const isBack = await takeBaseline(cast, "target");
+  const isBack = await takeBaseline(cast, "target", AFTER_A_PEAK);
 
   const others = [];
   while (others.length < 127) others.push(await login(others.length + 2));

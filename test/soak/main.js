@@ -4,7 +4,7 @@ import { randomInt } from "node:crypto";
 import { Command, InvalidArgumentError, Option } from "commander";
 import ms from "ms";
 import table from "text-table";
-import { MIB, TOLERANCE } from "./gauges.js";
+import { MIB } from "./gauges.js";
 import { LONG_FROM_MS, soak } from "./soak.js";
 
 const COUNTS = ["fds", "fileMappings", "mappings"];
@@ -20,13 +20,13 @@ function parseSeed(text) {
   return Number(text);
 }
 
-function print({ happened, cores, baseline, end }) {
+function print({ happened, cores, baseline, end, tolerance }) {
   const counts = Object.entries(happened).map(([what, times]) => [times.toLocaleString("en-US"), what]);
   const names = Object.keys(baseline);
-  const gauges = Object.entries(TOLERANCE).map(([gauge, tolerance]) => {
+  const gauges = Object.entries(tolerance).map(([gauge, growth]) => {
     const show = (value) => (COUNTS.includes(gauge) ? value : (value / MIB).toFixed(1));
     const changes = names.map((name) => `${show(baseline[name][gauge])} -> ${show(end[name][gauge])}`);
-    return [COUNTS.includes(gauge) ? gauge : `${gauge}, MiB`, ...changes, `+${show(tolerance)}`];
+    return [COUNTS.includes(gauge) ? gauge : `${gauge}, MiB`, ...changes, `+${show(growth)}`];
   });
   console.log(`\n${table([...counts, [cores.toFixed(2), "cores"]], { align: ["r", "l"] })}`);
   console.log(`\n${table([["", ...names, "tolerance"], ...gauges])}\n`);
@@ -48,7 +48,7 @@ const { duration, seed } = new Command("npm run soak --")
 const say = (text) => console.log(`[${Math.round(process.uptime())} s] ${text}`);
 try {
   say(`seed ${seed}`);
-  print(await soak({ milliseconds: duration, seed, say }));
+  await soak({ milliseconds: duration, seed, say, report: print });
   if (duration >= LONG_FROM_MS) crossLimits();
   say("passed");
 } catch (error) {

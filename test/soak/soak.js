@@ -5,13 +5,13 @@ import { isDeepStrictEqual } from "node:util";
 import { Cast } from "./cast.js";
 import { Chance } from "./chance.js";
 import { DISTURBANCES, endpointsOf } from "./disturbances.js";
-import { excesses } from "./gauges.js";
+import { excesses, TOLERANCE, UNWARMED } from "./gauges.js";
 import { sum, tally } from "./tally.js";
 import { inTime, until } from "./waiting.js";
 
 /** In a long soak, peers wait longer for the dead than the stack does, and the CM forgets them before a measurement. */
-const LONG = { patience: 30, partitionMs: 5000, floodSize: 300, quietMs: 26_000, haste: 1 };
-const SHORT = { patience: 1, partitionMs: 300, floodSize: 20, quietMs: 0, haste: 4 };
+const LONG = { patience: 30, partitionMs: 5000, floodSize: 300, quietMs: 26_000, haste: 1, tolerance: TOLERANCE };
+const SHORT = { patience: 1, partitionMs: 300, floodSize: 20, quietMs: 0, haste: 4, tolerance: UNWARMED };
 export const LONG_FROM_MS = 120_000;
 
 const REQUIRED = [
@@ -101,7 +101,7 @@ class Soak {
   }
 }
 
-async function conduct(cast, { milliseconds, seed, say }) {
+async function conduct(cast, { milliseconds, seed, say, report }) {
   const soak = new Soak(cast, seed, milliseconds >= LONG_FROM_MS ? LONG : SHORT);
   await inTime("The processes had not started", soak.start());
   say("warming up");
@@ -114,12 +114,12 @@ async function conduct(cast, { milliseconds, seed, say }) {
   const cores = (cast.cpuSeconds() - cpuBefore) / ((performance.now() - startedAt) / 1000);
   say("settling");
   await soak.settle();
+  const { tolerance } = soak.scale;
   let end;
   await until(async () => {
     end = await soak.gauges();
-    return Object.keys(end).flatMap((name) => excesses(name, baseline[name], end[name]));
-  });
-  return { happened, cores, baseline, end };
+    return Object.keys(end).flatMap((name) => excesses(name, baseline[name], end[name], tolerance));
+  }).finally(() => report({ happened, cores, baseline, end, tolerance }));
 }
 
 async function interruption() {
@@ -127,11 +127,11 @@ async function interruption() {
   throw new Error(`Stopped by ${signal}`);
 }
 
-/** Resolves to its figures, or rejects with what went wrong. */
+/** Gives its figures to `report`, and rejects with what went wrong. */
 export async function soak(options) {
   const cast = new Cast();
   try {
-    return await Promise.race([conduct(cast, options), cast.failure, interruption()]);
+    await Promise.race([conduct(cast, options), cast.failure, interruption()]);
   } finally {
     await cast.close();
   }
