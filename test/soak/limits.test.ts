@@ -81,6 +81,9 @@ test.runIf(isLong)("iser-target: sessions, the window and the size of a command"
     const disk = await Initiator.connect(`roce://${cast.address}:3260`);
     onTestFinished(() => disk.connection.close());
     expect((await disk.login({ isid })).loginStatus).toBe(0);
+    // The target drops a session that is silent for 30 s.
+    const pinging = setInterval(() => disk.ping(), 5000);
+    void disk.ended.then(() => clearInterval(pinging));
     return disk;
   };
   await said("Serving");
