@@ -14,7 +14,8 @@ import { count } from "./tally.js";
 const pathOf = (relative) => fileURLToPath(new URL(relative, import.meta.url));
 const CLI = pathOf("../../dist/cli/main.js");
 const PROBED = ["--expose-gc", "--max-old-space-size=128", "--import", pathOf("probe.js")];
-const CAP_MIB = 1024;
+/** Every connection of a flood is lent a window, which counts although nothing touches it. */
+const CAP_MIB = 2048;
 const CONNECT_PATIENCE_MS = 20_000;
 const TICKS_PER_SECOND = 100;
 

@@ -9,17 +9,17 @@ export const TOLERANCE = {
   fds: 0,
   fileMappings: 0,
   mappings: 128,
-  heap: 2 * MIB,
+  // V8 goes on compiling long after the warm-up, and keeps the code here.
+  heap: 4 * MIB,
   external: MIB,
   rss: 32 * MIB,
   data: 32 * MIB,
 };
 
-/** After little or no warm-up, V8's young space, its code and a link's packet queues have yet to reach their size. */
+/** After little or no warm-up, V8's young space and a link's packet queues have yet to reach their size. */
 export const UNWARMED = {
   ...TOLERANCE,
   mappings: 256,
-  heap: 4 * MIB,
   external: 4 * MIB,
   rss: 64 * MIB,
   data: 64 * MIB,
