@@ -37,7 +37,8 @@ static void *lend_target(void *listener) {
   CHECK(mr);
   struct loan loan = {(uintptr_t)target, mr->rkey};
   CHECK(rdma_accept(id, &(struct rdma_conn_param){.private_data = &loan, .private_data_len = sizeof loan}) == 0);
-  return NULL;
+  id->context = mr;
+  return id;
 }
 
 int main(int argc, char **argv) {
@@ -51,7 +52,9 @@ int main(int argc, char **argv) {
   CHECK(rdma_connect(id, NULL) == 0);
   struct loan loan;
   memcpy(&loan, id->event->param.conn.private_data, sizeof loan);
-  pthread_join(server, NULL);
+  void *result;
+  pthread_join(server, &result);
+  struct rdma_cm_id *accepted = result;
 
   strcpy(source, "hello");
   struct ibv_mr *mr = rdma_reg_msgs(id, source, sizeof source);
@@ -59,10 +62,13 @@ int main(int argc, char **argv) {
   CHECK(rdma_post_write(id, NULL, source, sizeof source, mr, IBV_SEND_SIGNALED, loan.address + offset, loan.rkey) == 0);
   struct ibv_wc wc;
   CHECK(rdma_get_send_comp(id, &wc) == 1);
-  if (wc.status != IBV_WC_SUCCESS) {
-    printf("status %d\n", wc.status);
-    return 1;
-  }
-  puts(target);
-  return 0;
+  if (wc.status == IBV_WC_SUCCESS) puts(target);
+  else printf("status %d\n", wc.status);
+
+  rdma_dereg_mr(mr);
+  rdma_dereg_mr(accepted->context);
+  rdma_destroy_ep(id);
+  rdma_destroy_ep(accepted);
+  rdma_destroy_ep(listener);
+  return wc.status != IBV_WC_SUCCESS;
 }

@@ -38,7 +38,7 @@ describe("the TypeScript examples", () => {
 describe.runIf(hasTools("cc", "/usr/include/rdma/rdma_verbs.h"))("write.c", () => {
   test("writes a page, and is told why a write past its end fails", async () => {
     const program = compileC(join(ROOT, "examples/write.c"), ["-lrdmacm", "-libverbs"]);
-    expect(await run([program])).toMatchObject({ status: 0, stdout: "hello\n", stderr: "" });
+    expect(await run([program], { flags: ["--check"] })).toMatchObject({ status: 0, stdout: "hello\n", stderr: "" });
     expect(await run([program, "8"])).toMatchObject({
       status: 1,
       stdout: "status 10\n",
