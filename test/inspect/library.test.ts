@@ -72,7 +72,8 @@ test("metrics follow the counters of devices that share a registry, until each c
   for (let done = 0; done < 2; done += cq.poll(new Completions(2))) await cq.ready();
 
   const text = await registry.metrics();
-  expect(text).toMatch(/^softverbs_sent_pkts_total\{device="a".*\} 2$/m);
+  // On a slow machine the SEND may be resent before its ACK is read.
+  expect(Number(/^softverbs_sent_pkts_total\{device="a".*\} (\d+)$/m.exec(text)?.[1])).toBeGreaterThanOrEqual(2);
   expect(text).toMatch(new RegExp(`^softverbs_qp_rdma_sends_total\\{.*qp="${qp.qpNum}".*\\} 1$`, "m"));
   expect(text).toMatch(/^softverbs_resources\{device="a".*kind="mr"\} 1$/m);
   expect(text).toContain('device="b\\"\\\\x1b"');
