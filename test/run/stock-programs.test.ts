@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { runPair, runTwins } from "../support/pairs.js";
-import { hasTools, run } from "../support/run.js";
+import { hasTools, run, SANITIZED } from "../support/run.js";
 
 describe.runIf(hasTools("ibv_devinfo", "ibv_rc_pingpong"))("rdma-core's examples", () => {
   test("ibv_devinfo shows one active RoCE device, with the limits", async () => {
@@ -53,7 +53,8 @@ describe.runIf(hasTools("ib_write_bw"))("perftest", () => {
   });
 });
 
-test.runIf(hasTools("qperf"))("qperf", async () => {
+// ASan reports that its server crashes after each test, in rdma_destroy_qp of an id with no QP.
+test.runIf(!SANITIZED && hasTools("qperf"))("qperf", async () => {
   const tests = ["rc_bw", "rc_lat", "rc_rdma_read_bw", "rc_rdma_write_lat", "rc_fetch_add_mr", "ver_rc_compare_swap"];
   const output = await runPair("qperf -lp $PORT", `qperf 127.0.0.1 -lp $PORT -cm1 -t 1 ${tests.join(" ")} quit`, {
     // It deallocates a PD that is still in use, which Linux refuses too.
@@ -67,11 +68,15 @@ test.runIf(hasTools("fi_pingpong")).each(["msg", "rdm", "dgram"])("fi_pingpong o
   expect(await runPair(`${command} -B $PORT`, `${command} -P $PORT 127.0.0.1`)).toMatch(/^1k +50 +=50/m);
 });
 
-test.runIf(hasTools("ucx_perftest")).each(["tag_bw", "ucp_put_bw"])("ucx_perftest %s over rc_verbs", async (name) => {
-  const client = `ucx_perftest 127.0.0.1 -p $PORT -t ${name} -s 65536 -n 200 -w 10`;
-  const output = await runPair("ucx_perftest -p $PORT", client, { env: { UCX_TLS: "rc_verbs,ud_verbs" } });
-  expect(output).toMatch(/^Final: +200 /m);
-});
+// With ASan's allocator, UCX 1.13 crashes in its own uct_ib_md_close.
+test.runIf(!SANITIZED && hasTools("ucx_perftest")).each(["tag_bw", "ucp_put_bw"])(
+  "ucx_perftest %s over rc_verbs",
+  async (name) => {
+    const client = `ucx_perftest 127.0.0.1 -p $PORT -t ${name} -s 65536 -n 200 -w 10`;
+    const output = await runPair("ucx_perftest -p $PORT", client, { env: { UCX_TLS: "rc_verbs,ud_verbs" } });
+    expect(output).toMatch(/^Final: +200 /m);
+  },
+);
 
 test.runIf(hasTools("ibv_rc_pingpong"))(
   "a QP that is refused for good is explained, unlike libfabric's probes",
