@@ -1,14 +1,11 @@
 import { describe, expect, test } from "vitest";
 import { startCapture } from "./support/capture.js";
 import { IPV4, NETWORKS } from "./support/lab.js";
-import { dropPackets, losePackets } from "./support/loss.js";
+import { type CmMessage, dropPackets, every, losePackets } from "./support/loss.js";
 import { ROLES } from "./support/rping.js";
 
-const CM_ATTRIBUTES = { REQ: 0x10, REP: 0x13, RTU: 0x14, DREQ: 0x15, DREP: 0x16 };
-
-/** An nftables match. In bits from the UDP header lie the BTH's destination QP and the MAD's attribute. */
-function first(message: keyof typeof CM_ATTRIBUTES): string {
-  return `@th,104,24 1 @th,352,16 ${CM_ATTRIBUTES[message]} numgen inc mod 1000 0`;
+function first(message: CmMessage): string {
+  return `${every(message)} numgen inc mod 1000 0`;
 }
 
 const KINDS_SENT = {

@@ -2,8 +2,9 @@ import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { basename } from "node:path";
 import { fileURLToPath } from "node:url";
-import { beforeAll, describe, expect, test } from "vitest";
+import { beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { eventually, guest, host, IPV4, linuxListens, NETWORKS, type Network, softverbs } from "./support/lab.js";
+import { dropPackets, every } from "./support/loss.js";
 import { SHARE } from "./support/paths.js";
 
 /** A port of its own for each run, so that nothing left of one can answer the next. */
@@ -53,6 +54,12 @@ describe.each(["ib_write_bw", "ib_read_bw", "ib_send_lat"])("%s under run", (too
     const perftest = (port: number, gidIndex: number) =>
       `${tool} -F -s 8192 -n 100 -p ${port} ${usesCm ? "-R" : `-x ${gidIndex}`}`.split(" ");
 
+    // With -R, the server listens anew only after telling the client to connect, and a rejected client crashes.
+    // With the REJ lost, the client's CM asks again instead.
+    beforeEach(async () => {
+      if (usesCm) await dropPackets({ fromLinux: every("REJ"), toLinux: every("REJ") });
+    });
+
     test("is a client of Linux", async () => {
       const port = ++lastPort;
       const linux = guest(...perftest(port, IPV4.gidIndex));
@@ -61,12 +68,11 @@ describe.each(["ib_write_bw", "ib_read_bw", "ib_send_lat"])("%s under run", (too
       expect(await linux.succeeds()).toMatch(RESULT);
     });
 
-    // With -R, the stock client in the guest has been seen to crash inside librdmacm on a busy machine.
-    test("serves Linux", { retry: usesCm ? 2 : 0 }, async () => {
+    test("serves Linux", async () => {
       const port = ++lastPort;
       const ours = underRun(IPV4, ...perftest(port, 0));
       if (!usesCm) await tcpListens(host, port);
-      expect(await onceAccepted(...perftest(port, IPV4.gidIndex), IPV4.ours)).toMatch(RESULT);
+      expect(await guest(...perftest(port, IPV4.gidIndex), IPV4.ours).succeeds()).toMatch(RESULT);
       expect(await ours.succeeds()).toMatch(RESULT);
     });
   });

@@ -132,14 +132,18 @@ describe.runIf(hasTools("ucmatose", "udaddy", "mckey", "rstream", "rdma_server")
   });
 });
 
-describe.runIf(hasTools("ib_write_bw", "ib_send_lat"))("perftest through rdma_cm", () => {
+describe.runIf(hasTools("ib_write_bw", "ib_send_lat", "cc", "rdma"))("perftest through rdma_cm", () => {
+  // The server listens anew only after telling the client to connect, and a rejected client crashes, on Linux too.
+  const source = fileURLToPath(new URL("programs/patient-connect.c", import.meta.url));
+
   test.for([
     ["ib_write_bw", 100],
     ["ib_write_bw -q 8", 800],
     ["ib_send_lat", 100],
   ] as const)("%s", async ([tool, iterations]) => {
     const command = `${tool} -R -F -s 4096 -n 100`;
-    const { client } = await pair(command, `${command} 127.0.0.1`);
+    const patience = compileC(source, ["-shared", "-fPIC"]);
+    const { client } = await pair(command, `LD_PRELOAD="$LD_PRELOAD:${patience}" ${command} 127.0.0.1`);
     expect(client).toMatch(new RegExp(`^ 4096 +${iterations} `, "m"));
   });
 });

@@ -5,6 +5,14 @@ import { host } from "./lab.js";
 const TRAFFIC = { roce: "udp dport 4791", iwarp: "meta l4proto tcp" };
 type Transport = keyof typeof TRAFFIC;
 
+const CM_ATTRIBUTES = { REQ: 0x10, REJ: 0x12, REP: 0x13, RTU: 0x14, DREQ: 0x15, DREP: 0x16 };
+export type CmMessage = keyof typeof CM_ATTRIBUTES;
+
+/** An nftables match. In bits from the UDP header lie the BTH's destination QP and the MAD's attribute. */
+export function every(message: CmMessage): string {
+  return `@th,104,24 1 @th,352,16 ${CM_ATTRIBUTES[message]}`;
+}
+
 /** Drops the transport's packets that match these nftables expressions, until the test ends. */
 export async function dropPackets(
   { fromLinux, toLinux }: { fromLinux?: string; toLinux?: string },
