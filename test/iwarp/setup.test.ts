@@ -144,7 +144,7 @@ describe("as the connecting side", () => {
   ])("a reply that cannot be met gets a Terminate", async (fields, code, words) => {
     const { peer, connecting } = await dialledPeer();
     await peer.say(mpaFrame("reply", fields));
-    await expect(connecting).rejects.toThrow(words);
+    await expect(connecting).rejects.toEqual(coded("ERR_RDMA_NOT_SUPPORTED", words));
     expect((await peer.terminate())?.code).toBe(code);
   });
 

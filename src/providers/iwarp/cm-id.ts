@@ -269,7 +269,8 @@ export class IwarpCmId extends BaseCmId implements ProviderCmId {
       // The owner hears of a failure at once, and of an orderly end when the peer has seen it.
       if (failure === undefined) return;
       this.state = "closed";
-      this.onEvent({ type: "disconnected", failure });
+      if (terms.objection === undefined) this.onEvent({ type: "disconnected", failure });
+      else this.onEvent({ type: "connectError", error: new RdmaError("ERR_RDMA_NOT_SUPPORTED", failure.message) });
     });
     qp.start(this.#session, { route, timeout, retryCount, maxRdAtomic: terms.ord, maxDestRdAtomic: terms.ird });
     this.#session.begin();
