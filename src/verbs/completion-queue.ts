@@ -68,9 +68,9 @@ export class CompletionQueue extends Closeable {
     const cq = this.resource;
     cq.checkOpen();
     checkSignal(signal);
-    // A CQ is armed once for all who wait, so a notification may be for a wait that asks less than this one.
-    for (let counts = false; !counts && !(solicitedOnly ? cq.urgent : cq.pending); ) {
-      counts = await new Promise<boolean>((resolve) => {
+    while (!(solicitedOnly ? cq.urgent : cq.pending)) {
+      // A CQ is armed once for all who wait, so a notification may be for a wait that asks less than this one.
+      const isForThisWait = await new Promise<boolean>((resolve) => {
         const wake = (): void => {
           this.#waiters.delete(wake);
           signal?.removeEventListener("abort", wake);
@@ -82,6 +82,7 @@ export class CompletionQueue extends Closeable {
       });
       signal?.throwIfAborted();
       cq.checkOpen();
+      if (isForThisWait) return;
     }
   }
 }
