@@ -1,3 +1,5 @@
+import { execFileSync } from "node:child_process";
+import { fileURLToPath } from "node:url";
 import { describe, expect, test } from "vitest";
 import { GRH_LENGTH, publishService, RDMA_UDP_QKEY, resolveService, WcOpcode, WcStatus } from "../../src/index.js";
 import { startCapture } from "./support/capture.js";
@@ -5,6 +7,7 @@ import { guest, IPV4, linuxListens, NETWORKS } from "./support/lab.js";
 import { dropPackets } from "./support/loss.js";
 import { openOurSide } from "./support/our-side.js";
 import { part, withQp } from "./support/pair.js";
+import { SHARE } from "./support/paths.js";
 
 const [COUNT, SIZE] = [3, 200];
 const TRAFFIC = ["-C", `${COUNT}`, "-S", `${SIZE}`];
@@ -99,19 +102,23 @@ describe("service resolution", () => {
 
 // Linux's rdma_cm cannot join an IPv6 group on RoCEv2.
 describe("multicast", () => {
-  const mckey = (...args) => guest("stdbuf", "-oL", "mckey", "-m", GROUP, "-b", IPV4.linux, ...TRAFFIC, ...args);
+  const mckey = ["mckey", "-m", GROUP, "-b", IPV4.linux, ...TRAFFIC];
 
   test("mckey's datagrams reach a QP of ours that is attached to the group", async () => {
+    const lingering = `${SHARE}/lingering-sender.so`;
+    const source = fileURLToPath(new URL("lingering-sender.c", import.meta.url));
+    execFileSync("gcc", ["-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-o", lingering, source]);
     const ours = await openEnd(IPV4);
     ours.qp.attachMulticast(GROUP);
-    const linux = mckey("-s");
+    const linux = guest("env", `LD_PRELOAD=${lingering}`, ...mckey, "-s");
     await ours.receive();
+    linux.child.stdin.end("\n");
     await linux.succeeds();
   });
 
   test("our datagrams reach mckey", async () => {
     const ours = await openEnd(IPV4);
-    const linux = mckey();
+    const linux = guest("stdbuf", "-oL", ...mckey);
     await linux.says(/receiving data transfers/, "stdout");
     await ours.send({ ah: ours.pd.createAh({ address: GROUP }), qkey: RDMA_UDP_QKEY });
     expect(await linux.succeeds()).toContain("data transfers complete");
