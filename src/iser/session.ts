@@ -7,7 +7,7 @@ import type { Disk } from "./scsi/operation.js";
 import { TaskSet } from "./task-set.js";
 import { Watchdog } from "./watchdog.js";
 
-/** How long our last response may take to leave. */
+/** How long our last response may take to leave, and an initiator that has logged out to hang up. */
 const FAREWELL_MS = 2000;
 
 /** What a session needs of its target. */
@@ -31,6 +31,7 @@ export class Session {
   #phase: FullFeaturePhase | undefined;
   /** Why it ended. */
   #ending: string | undefined;
+  #hangUpTimer: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly mover: Datamover,
@@ -61,6 +62,7 @@ export class Session {
       this.#fail(error as Error);
     }
     this.#watchdog.stop();
+    clearTimeout(this.#hangUpTimer);
     this.end("disconnected", FAREWELL_MS);
     await Promise.all([this.#tasks?.abortAll(), this.mover.connection.close()]);
     this.#report(this.#ending as string);
@@ -88,13 +90,19 @@ export class Session {
       targetName: host.policy.name,
       tasks: this.#tasks,
       otherTasks: () => this.#others.flatMap((other) => other.#tasks ?? []),
-      onLogout: () => this.end("logged out", FAREWELL_MS),
+      onLogout: () => this.#awaitHangUp(),
       onColdReset: () => {
         for (const session of host.sessions) session.end("was ended by a cold reset", FAREWELL_MS);
       },
     });
     if (!isDiscovery) await this.#reinstate(admission);
     report(isDiscovery ? "logged in for discovery" : "logged in");
+  }
+
+  /** Closing an iWARP connection takes a READ, and siw logs an error if that comes just as the initiator hangs up. */
+  #awaitHangUp(): void {
+    this.#ending ??= "logged out";
+    this.#hangUpTimer = setTimeout(() => this.end("logged out"), FAREWELL_MS);
   }
 
   /**

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { buildPdu, cdb10, NO_TAG, Op } from "../support/iser-initiator.js";
 import { holdNext, startTarget, TRANSPORTS } from "../support/iser-target.js";
@@ -170,6 +171,15 @@ describe.each(TRANSPORTS)("an iSER session on %s", (transport) => {
     await leave(disk);
     await target.reported(words);
     expect(target.resources()).toEqual(idle);
+  });
+
+  it("lets an initiator that has logged out hang up first", async () => {
+    const target = await startTarget(transport);
+    const disk = await target.login();
+    await disk.logout();
+    expect(await Promise.race([disk.connection.closed, sleep(100, "open")])).toBe("open");
+    await disk.connection.close();
+    await target.reported("logged out");
   });
 
   it("frees all that it held for an initiator that vanishes in the middle of a read", async () => {
