@@ -16,6 +16,7 @@ import { checkPackets } from "../../wire/icrc.js";
 import type { IpAddress } from "../../wire/ip-address.js";
 import { DEFAULT_PKEY, Packet } from "../../wire/packet.js";
 import type { PacketBatch } from "../../wire/packet-batch.js";
+import { ConnectedQps } from "./connected-qps.js";
 import { diagnoseDrop } from "./diagnosis.js";
 import { GSI_QP_NUM, GsiQp } from "./gsi-qp.js";
 import { type JoinGroup, MULTICAST_QP_NUM, MulticastGroups } from "./multicast.js";
@@ -74,6 +75,7 @@ export class RoceDevice extends SoftDevice {
   readonly gsi: GsiQp;
   readonly groups: MulticastGroups;
   readonly link: LinkInfo;
+  readonly connectedQps = new ConnectedQps();
   readonly #senders = new RunQueue();
   /** ACKs that wait one turn for a reply to travel with: those of this turn, and those of the last. */
   #heldAcks = new RunQueue();

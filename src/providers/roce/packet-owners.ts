@@ -5,15 +5,10 @@ import { Packet } from "../../wire/packet.js";
 import type { PacketBatch } from "../../wire/packet-batch.js";
 import type { RoceDevice } from "./device.js";
 import { GSI_QP_NUM } from "./gsi-qp.js";
-import type { RoceQp } from "./roce-qp.js";
-
-const NOBODY: readonly RoceQp[] = [];
 
 /** Tells from a packet's headers which of a device's QPs or CM ids it is from, or for. */
 export class PacketOwners {
   readonly #packet = new Packet();
-  /** A connected QP's packets do not name it, so it is found by the QP that they go to. Rebuilt when it fails. */
-  readonly #byPeerQpNum = new Map<number, RoceQp[]>();
 
   constructor(private readonly device: RoceDevice) {}
 
@@ -26,10 +21,7 @@ export class PacketOwners {
       return message && this.device.gsi.connectionManager.senderOf(message, batch.destination[index]);
     }
     if (packet.opcode.headers & Header.deth) return this.device.qps.get(packet.sourceQpNum);
-    const known = this.#connectedSender(batch, index);
-    if (known !== undefined) return known;
-    this.#reindex();
-    return this.#connectedSender(batch, index);
+    return this.device.connectedQps.sendingTo(batch.destination[index], packet.destQpNum);
   }
 
   /** For a packet that is addressed to the device, and not to a group. */
@@ -45,23 +37,5 @@ export class PacketOwners {
   #cmMessage(batch: PacketBatch): ReturnType<typeof decodeCmMessage> {
     const { payloadOffset, payloadLength } = this.#packet;
     return decodeCmMessage(batch.bytes.subarray(payloadOffset, payloadOffset + payloadLength));
-  }
-
-  #connectedSender(batch: PacketBatch, index: number): RoceQp | undefined {
-    const { destQpNum } = this.#packet;
-    for (const qp of this.#byPeerQpNum.get(destQpNum) ?? NOBODY) {
-      const { path } = qp;
-      if (!qp.destroyed && path?.destQpNum === destQpNum && path.destination.equals(batch.destination[index]))
-        return qp;
-    }
-    return undefined;
-  }
-
-  #reindex(): void {
-    this.#byPeerQpNum.clear();
-    for (const qp of this.device.qps.values() as Iterable<RoceQp>) {
-      if (qp.path === undefined) continue;
-      this.#byPeerQpNum.set(qp.path.destQpNum, [...(this.#byPeerQpNum.get(qp.path.destQpNum) ?? NOBODY), qp]);
-    }
   }
 }

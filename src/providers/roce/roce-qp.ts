@@ -40,7 +40,13 @@ export abstract class RoceQp extends SoftQp {
 
   protected openPath({ route, destQpNum, pathMtu }: QpAttributes): Path {
     this.path ??= { source: route.source, destination: route.destination, destQpNum, mtu: pathMtu };
+    this.device.connectedQps.add(this, this.path);
     return this.path;
+  }
+
+  protected closePath(): void {
+    if (this.path !== undefined) this.device.connectedQps.delete(this, this.path);
+    this.path = undefined;
   }
 
   /** A connected QP hears only its peer. */

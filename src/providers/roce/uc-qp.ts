@@ -79,6 +79,7 @@ export class UcQp extends UnreliableQp implements CopyOwner {
 
   protected override stop(): void {
     super.stop();
-    this.path = this.#assembler = undefined;
+    this.closePath();
+    this.#assembler = undefined;
   }
 }

@@ -56,7 +56,8 @@ export class RcQp extends RoceQp {
   protected stop(): void {
     this.#responder?.stop();
     this.#sendSide?.stop();
-    this.path = this.#responder = this.#sendSide = undefined;
+    this.closePath();
+    this.#responder = this.#sendSide = undefined;
     this.#heardFromPeer = false;
   }
 
